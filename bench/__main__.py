@@ -1,0 +1,64 @@
+"""Time jaxreg beside NumPy and the installed peers, and compare the answers."""
+
+import argparse
+import itertools
+import os
+import sys
+import time
+
+import jax
+import numpy as np
+
+from bench import workloads
+from bench.peers import NotInstalled
+from bench.timing import once, readable, warm
+
+TOLERANCE = 1e-6
+
+
+def report(workload):
+    """Print one workload's rows, and return whether all the answers agreed."""
+    first, ours = once(workload.ours), warm(workload.ours)
+    print(f"\n{workload.name}: {readable(ours.seconds)} (first call {readable(first.seconds)})")
+    agreed = True
+    for name, rival in workload.rivals.items():
+        try:
+            run = rival(ours.answer)
+        except NotInstalled:
+            print(f"  {name:14} skipped: not installed")
+            continue
+        ratio, difference = run.seconds / ours.seconds, workload.difference(ours.answer, run.answer)
+        agrees = difference <= TOLERANCE
+        agreed &= agrees
+        notes = f"{'agrees to' if agrees else 'DIFFERS by'} {difference:.0e}"
+        if workload.target and workload.target[0] == name:
+            target = workload.target[1]
+            notes += f", target {target}x {'met' if ratio >= target else 'MISSED'}"
+        seconds = "~" * run.sampled + readable(run.seconds)
+        print(
+            f"  {name:14}{seconds:>10}{ratio:>11,.{0 if ratio >= 100 else 2}f}x  {notes}",
+            flush=True,
+        )
+        time.sleep(0.3)  # let the rival's idle threads stop spinning
+    return agreed
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("only", nargs="?", default="", help="run the jobs with this in their name")
+    parser.add_argument("--seed", type=int, default=0, help="for the generated data")
+    arguments = parser.parse_args()
+    print(
+        f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores, "
+        f"NumPy {np.__version__}, float64, seed {arguments.seed}\n"
+        "Ratios are the rival's time over ours. ~ marks a time scaled up from a sample."
+    )
+    jobs = itertools.chain(workloads.searches(arguments.seed), workloads.fits(arguments.seed))
+    agreed = [report(job) for job in jobs if arguments.only in job.name]
+    if not agreed:
+        parser.error(f"no job has {arguments.only!r} in its name")
+    sys.exit(not all(agreed))
+
+
+if __name__ == "__main__":
+    main()

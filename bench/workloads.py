@@ -1,0 +1,151 @@
+"""The jobs that are timed: our call, its rivals, and how their answers are compared with ours."""
+
+import collections
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+import jaxreg
+from bench import numpy_baseline as baseline
+from bench import peers
+from bench.problems import make
+from bench.timing import Run, once, warm
+
+LOOP, BATCHED = "NumPy loop", "batched NumPy"
+
+
+class Workload(NamedTuple):
+    name: str
+    ours: Callable
+    rivals: dict  # name -> a function of our answer that returns a Run
+    difference: Callable  # of our answer and a rival's; inf where they chose other columns
+    target: tuple | None = None  # a rival's name, and the ratio to reach
+
+
+def _selection_difference(selection, best):
+    worst = 0.0
+    for size, support, score in zip(
+        selection.sizes, selection.supports, selection.scores, strict=True
+    ):
+        if size in best:
+            columns, theirs = best[size]
+            if columns != set(np.flatnonzero(support)):
+                return math.inf
+            worst = max(worst, 0 if theirs is None else abs(theirs / score - 1))
+    return worst
+
+
+def _sampled(make_scorer, counts, exhaustive, selection):
+    """Time a sample of the candidates, of which `counts` gives the number for each size.
+
+    The answer is the scorer's own score for each of our winners, unless the search is exhaustive
+    and a sampled subset beats that winner.
+    """
+    rng, (setup, scorer, _) = np.random.default_rng(0), warm(make_scorer, 0.1)
+    d, total = scorer.X.shape[1], sum(counts.values())
+    best = {}
+    for size, support in zip(selection.sizes, selection.supports, strict=True):
+        best[size] = set(np.flatnonzero(support)), scorer.scores([np.flatnonzero(support)])[0]
+    number, seconds = 8, 0.0
+    while seconds < 0.5:
+        number *= 2
+        drawn = rng.choice(list(counts), number, p=[count / total for count in counts.values()])
+        seconds = 0.0
+        for size, count in collections.Counter(drawn).items():
+            stack = np.sort(rng.random((count, d)).argsort(1)[:, :size])
+            took, scores, _ = min(
+                (once(partial(scorer.scores, stack)) for _ in range(2)), key=lambda run: run.seconds
+            )
+            seconds += took
+            if exhaustive and scores.min() < best[size][1]:
+                best[size] = set(stack[scores.argmin()]), scores.min()
+    return Run(setup + seconds * total / number, best, sampled=True)
+
+
+def _search(name, search, X, y, counts, others, target, **options):
+    scorers = {LOOP: baseline.Loop, BATCHED: baseline.Batched}
+    exhaustive = search is jaxreg.best_subset
+    rivals = {
+        label: partial(_sampled, partial(scorer, X, y, cv=options.get("cv")), counts, exhaustive)
+        for label, scorer in scorers.items()
+    }
+    rivals |= {label: lambda _, peer=peer: peer(X, y) for label, peer in others.items()}
+    return Workload(name, partial(search, X, y, **options), rivals, _selection_difference, target)
+
+
+def _leaps(method, largest):
+    return {"leaps": partial(peers.leaps, method=method, largest=largest)}
+
+
+def searches(seed):
+    def every(d):
+        return {size: math.comb(d, size) for size in range(d + 1)}
+
+    best, forward, backward = (
+        jaxreg.best_subset,
+        jaxreg.forward_selection,
+        jaxreg.backward_selection,
+    )
+    data = make(1000, 26, 6, seed=seed)
+    yield _search(
+        "all 2^26 subsets", best, *data, every(26), _leaps("exhaustive", 26), (BATCHED, 500)
+    )
+    data = make(1000, 22, 5, seed=seed)
+    yield _search("all 2^22 subsets, 5-fold CV", best, *data, every(22), {}, (BATCHED, 150), cv=5)
+    data, counts = make(1000, 100, 25, seed=seed), {5: math.comb(100, 5)}
+    yield _search("best 5 of 100", best, *data, counts, _leaps("exhaustive", 5), (BATCHED, 50), k=5)
+
+    data, counts = make(1000, 100, 10, seed=seed), {size: 101 - size for size in range(1, 11)}
+    others = {
+        "scikit-learn": partial(peers.sklearn_forward, k=10, cv=5),
+        "mlxtend": partial(peers.mlxtend_forward, k=10, cv=5),
+    }
+    name = "forward, 10 of 100, 5-fold CV"
+    yield _search(name, forward, *data, counts, others, ("scikit-learn", 2000), k=10, cv=5)
+
+    data, counts = make(2000, 500, 50, seed=seed), {size: 501 - size for size in range(1, 101)}
+    name = "forward, up to 100 of 500"
+    yield _search(name, forward, *data, counts, _leaps("forward", 100), ("leaps", 8), max_k=100)
+    name, counts = "backward, up to 100 of 500", {size: size + 1 for size in range(500)}
+    yield _search(name, backward, *data, counts, _leaps("backward", 100), ("leaps", 8), max_k=100)
+
+
+def _coef_difference(fit, coefs):
+    ours = np.asarray(fit.coef)
+    return np.abs(ours - coefs).max() / np.abs(ours).max()
+
+
+def _penalized(name, Xs, ys):
+    lams = 0.02 * np.abs((ys - ys.mean(1, keepdims=True))[:, None] @ Xs).max(
+        (1, 2)
+    )  # lam_max / 100
+    problems = list(zip(Xs, ys, lams, strict=True))
+    for fit, loop, batched, peer in [
+        (jaxreg.ridge, baseline.ridge, baseline.batched_ridge, peers.sklearn_ridge),
+        (
+            jaxreg.lasso,
+            baseline.lasso,
+            baseline.batched_lasso,
+            partial(peers.sklearn_lasso, gap=1e-10),
+        ),
+    ]:
+        rivals = {
+            LOOP: lambda _, loop=loop: warm(lambda: [loop(*problem)[0] for problem in problems]),
+            BATCHED: lambda _, batched=batched: warm(partial(batched, Xs, ys, lams)),
+            "scikit-learn": lambda _, peer=peer: peer(Xs, ys, lams),
+        }
+        ours = partial(fit, *problems[0])
+        if len(problems) > 1:
+            ours = partial(jax.enable_x64(True)(jax.jit(jax.vmap(fit))), Xs, ys, lams)
+        yield Workload(f"{fit.__name__}, {name}", ours, rivals, _coef_difference)
+
+
+def fits(seed):
+    X, y = make(1000, 100, 10, seed=seed)
+    yield from _penalized("1000 x 100", X[None], y[None])
+    batch = [make(200, 50, 5, seed=[seed, i]) for i in range(2000)]
+    yield from _penalized("2,000 problems of 200 x 50", *map(np.stack, zip(*batch, strict=True)))

@@ -1,0 +1,162 @@
+"""Turn what users pass into clean arrays and options, or say what is wrong with it.
+
+Values are checked only where they are on the host. Those on a device are left to `Status`.
+"""
+
+import numbers
+from collections.abc import Hashable
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg._core.arrays import Array, has_jax
+
+Names: TypeAlias = tuple[Hashable, ...] | None
+
+
+def real_array(name: str, value: Any) -> Array:
+    """A JAX array as it is, and anything else as NumPy float64."""
+    if value is None:
+        raise TypeError(f"{name} is None. Pass numbers.")
+    if hasattr(value, "toarray"):
+        raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
+    if np.ma.is_masked(value):
+        raise ValueError(
+            f"{name} has a masked entry{_place(np.ma.getmask(value))}. Drop or impute it."
+        )
+    if isinstance(value, list | tuple) and has_jax(value):
+        value = jnp.asarray(value)
+    try:
+        array = value if isinstance(value, jax.Array) else np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} has rows of different lengths. Make them equal.") from error
+    if array.dtype.kind == "c":
+        raise TypeError(f"{name} is complex. Pass real numbers, such as its two parts.")
+    if isinstance(array, jax.Array):
+        return array
+    _refuse_non_numbers(name, value, array)
+    return array.astype(np.float64, copy=False).view()
+
+
+def _refuse_non_numbers(name: str, value: Any, array: np.ndarray) -> None:
+    dtypes = value.dtypes if hasattr(value, "columns") else [getattr(value, "dtype", None)]
+    if any(type(dtype).__name__.startswith("Categorical") for dtype in dtypes):
+        cause = "categorical values"
+    elif array.dtype.kind in "USTmM":
+        cause = "dates or times" if array.dtype.kind in "mM" else "text"
+    elif array.dtype.kind == "O":
+        is_number = np.vectorize(lambda v: isinstance(v, numbers.Number | np.bool_), otypes=[bool])
+        others = ~is_number(array)
+        if not others.any():
+            return
+        cause = f"{array[others][0]!r}{_place(others)}"
+    else:
+        return
+    raise TypeError(
+        f"{name} must be numeric, but holds {cause}. Encode categories as 0/1 dummy columns, "
+        "convert dates to numbers, and drop or impute what is missing."
+    )
+
+
+def _place(bad: np.ndarray) -> str:
+    first = np.argwhere(bad)[0]
+    parts = [f"{axis} {i}" for axis, i in zip(("row", "column"), first, strict=False)]
+    return " at " + ", ".join(parts) if parts else ""
+
+
+def _finite(name: str, array: Array) -> Array:
+    if not has_jax(array) and not np.isfinite(array).all():
+        bad = ~np.isfinite(array)
+        raise ValueError(f"{name} holds {array[bad][0]}{_place(bad)}. Drop or impute it.")
+    return array
+
+
+def column_names(X: Any) -> Names:
+    return tuple(X.columns) if hasattr(X, "columns") else None
+
+
+def matrix(name: str, X: Any, names: Names = None, columns: int | None = None) -> Array:
+    """A table of features. `names` and `columns` describe the training table that it must match."""
+    given = column_names(X)
+    if names is not None and given is not None and given != names:
+        if missing := [column for column in names if column not in given]:
+            raise ValueError(f"{name} lacks the training columns {missing}. Add them.")
+        if len(set(names)) < len(names):
+            raise ValueError(
+                f"{name} cannot be matched by name, as the training columns repeat a name. "
+                "Keep their order, or rename them."
+            )
+        X = X[list(names)]
+    X = real_array(name, X)
+    if X.ndim != 2:
+        raise ValueError(
+            f"{name} must have shape (rows, columns), not {X.shape}. Use reshape(-1, 1) for one "
+            "column, reshape(1, -1) for one row, and jax.vmap for a batch."
+        )
+    if columns is not None and X.shape[1] != columns:
+        raise ValueError(
+            f"{name} has {X.shape[1]} columns, but the training data has {columns}. "
+            "Pass the same columns."
+        )
+    return _finite(name, X)
+
+
+def per_row(name: str, value: Any, rows: int, allow_column: bool = False) -> Array:
+    array = real_array(name, value)
+    if allow_column and array.shape == (rows, 1):
+        array = array[:, 0]
+    if array.shape != (rows,):
+        hint = " Flatten a single column, and use jax.vmap for several." * (array.ndim > 1)
+        raise ValueError(
+            f"{name} has shape {array.shape}, but there are {rows} rows. "
+            f"Pass one value per row, of shape ({rows},).{hint}"
+        )
+    return _finite(name, array)
+
+
+def weights(name: str, value: Any, rows: int) -> Array | None:
+    if value is None:
+        return None
+    array = per_row(name, value, rows)
+    if not has_jax(array):
+        if (array < 0).any():
+            raise ValueError(f"{name} is negative{_place(array < 0)}. Pass weights of at least 0.")
+        if not array.any():
+            raise ValueError(f"{name} is all zero. Give some row a positive weight.")
+    return array
+
+
+def nonnegative(name: str, value: Any) -> Array:
+    array = real_array(name, value)
+    if array.ndim:
+        raise ValueError(
+            f"{name} must be one number, not of shape {array.shape}. Use jax.vmap for several."
+        )
+    if not has_jax(array) and not array >= 0:
+        raise ValueError(f"{name} is {array}. Pass a number of at least 0.")
+    return array
+
+
+def static(name: str, value: Any) -> Any:
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
+        raise TypeError(
+            f"{name} is traced, but must be static. Close over it, or name it in static_argnames."
+        )
+    return value
+
+
+def whole_number(name: str, value: Any) -> int:
+    static(name, value)
+    if np.ndim(value) or np.asarray(value).dtype.kind not in "iu":
+        raise TypeError(f"{name} must be a whole number, not {value!r}. Pass an int.")
+    if value < 0:
+        raise ValueError(f"{name} is {value}. Pass a whole number of at least 0.")
+    return int(value)
+
+
+def one_of(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
+    if np.ndim(static(name, value)) or value not in choices:
+        raise ValueError(f"{name} is {value!r}. Pass one of {choices}.")
+    return choices[choices.index(value)]

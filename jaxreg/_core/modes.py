@@ -1,0 +1,47 @@
+"""The two modes of a call: float64 with NumPy results, or JAX's dtype with JAX results."""
+
+import dataclasses
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg._core.arrays import Array, has_jax
+from jaxreg._core.status import ConvergenceWarning, Status
+
+
+class Mode(NamedTuple):
+    on_host: bool
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, data: tuple[Array, ...], *others: Any) -> "Mode":
+        """Any JAX argument chooses the mode, and the data alone chooses the dtype."""
+        if not has_jax(data, others):
+            return cls(True, np.dtype(np.float64))
+        floats = [a.dtype for a in data if jnp.issubdtype(a.dtype, jnp.floating)] or [np.float64]
+        dtype = np.float64 if np.float64 in floats else np.float32
+        return cls(False, jax.dtypes.canonicalize_dtype(dtype))
+
+    def cast(self, tree: Any) -> Any:
+        with np.errstate(over="ignore"):  # reported through the status
+            return jax.tree.map(
+                lambda a: a if a.dtype == self.dtype else a.astype(self.dtype), tree
+            )
+
+    def run(self, kernel: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+        """Call a jitted kernel on floating-point `args`, and return its result, with a `status`."""
+        if not self.on_host:
+            return kernel(*self.cast(args), **options)
+        # The first scope keeps the call concrete even inside a caller's trace.
+        with jax.core.eval_context(), jax.enable_x64(True):
+            result = jax.tree.map(lambda a: np.array(a)[()], kernel(*args, **options))
+        status = Status(result.status)
+        if status == Status.NOT_CONVERGED:
+            warnings.warn(status.message, ConvergenceWarning, stacklevel=3)
+        elif status != Status.OK:
+            raise ValueError(status.message)
+        return dataclasses.replace(result, status=status)

@@ -1,0 +1,80 @@
+"""Least-squares problems at unit diagonal: all that a solver sees of the data."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg._core.arrays import Array, dot, has_jax, namespace, outer
+from jaxreg._core.folds import Folds
+from jaxreg._core.moments import Moments, Products, Rows, moments, moments_of_parts, sums_of_others
+from jaxreg._core.status import Status, flag, worst
+
+
+class Problem(NamedTuple):
+    """The products of (X − x_centre) / x_scale and (y − y_centre) / y_scale."""
+
+    products: Products
+    x_centre: Array
+    y_centre: Array
+    x_scale: Array
+    y_scale: Array
+    weight: Array
+    count: Array
+
+    def unscale(self, w: Array) -> tuple[Array, Array]:
+        """Coefficients and intercepts in the user's units."""
+        coef = w * (self.y_scale / self.x_scale)
+        return coef, self.y_centre - dot(coef, self.x_centre)
+
+    def status(self) -> Array:
+        values = self.products.xy, self.x_scale, self.y_scale, self.x_centre, self.y_centre
+        return worst(
+            flag(Status.BAD_WEIGHTS, ~((self.weight > 0) & (self.weight < jnp.inf))),
+            flag(Status.BAD_DATA, ~jnp.isfinite(jnp.concatenate([a.ravel() for a in values]))),
+        )
+
+
+def _scaled(products: Products, x_scale: Array, y_scale: Array) -> Products:
+    return Products(
+        products.xx * outer(1 / x_scale, 1 / x_scale),
+        products.xy / x_scale / y_scale[..., None],
+        products.yy / y_scale / y_scale,
+    )
+
+
+def make_problem(m: Moments, fit_intercept: bool) -> Problem:
+    xp = namespace(m)
+
+    def norm(square: Array) -> Array:
+        # Answers do not depend on the scales, so their derivatives need not either.
+        square = jax.lax.stop_gradient(square) if has_jax(square) else square
+        return xp.sqrt(xp.where(square == 0, 1, square))
+
+    products = m.centred if fit_intercept else m.about_zero()
+    scales = norm(xp.diagonal(products.xx, axis1=-2, axis2=-1)), norm(products.yy)
+    centres = m.x_mean.value * fit_intercept, m.y_mean.value * fit_intercept
+    return Problem(_scaled(products, *scales), *centres, *scales, m.weight, m.count)
+
+
+def make_held_out(test: Moments, train: Moments, fitted: Problem, fit_intercept: bool) -> Problem:
+    """Held-out rows about the centres, and in the scales, of the problem that is fitted."""
+    products = test.about_means_of(train) if fit_intercept else test.about_zero()
+    products = _scaled(products, fitted.x_scale, fitted.y_scale)
+    return fitted._replace(products=products, weight=test.weight, count=test.count)
+
+
+def split_moments(
+    rows: Rows, validation: Rows | None, folds: Folds | None
+) -> tuple[Moments, Moments, Moments]:
+    """The moments of all training rows, then stacks of each fold's training and held-out parts."""
+    if folds is None:
+        assert validation is not None
+        whole = moments(rows)
+        return whole, *jax.tree.map(lambda a: a[None], (whole, moments(validation)))
+    test = moments_of_parts(rows, folds.test)
+    if folds.train is not None:
+        return moments(rows), moments_of_parts(rows, folds.train), test
+    train = sums_of_others(test)
+    first_train, first_test = jax.tree.map(lambda a: a[0], (train, test))
+    return first_train + first_test, train, test

@@ -1,0 +1,72 @@
+"""What went wrong in a call, as an integer that can pass through `jit` and `vmap`."""
+
+import enum
+from typing import Any
+
+import jax.numpy as jnp
+
+from jaxreg._core.arrays import Array
+
+
+class ConvergenceWarning(UserWarning):
+    """A solver stopped before it reached its tolerance."""
+
+
+class Status(enum.IntEnum):
+    """The outcome of a call. For a JAX result, `Status(int(result.status))` gives the member."""
+
+    OK = 0
+    NOT_CONVERGED = 1
+    ILL_CONDITIONED = 2
+    TOO_FEW_ROWS = 3
+    BAD_LAM = 4
+    BAD_MASKS = 5
+    BAD_DATA = 6
+    BAD_WEIGHTS = 7
+
+    @property
+    def message(self) -> str:
+        """The cause and the way out."""
+        return _MESSAGES[self]
+
+
+_MESSAGES = {
+    Status.OK: "The call succeeded.",
+    Status.NOT_CONVERGED: (
+        "The solver stopped before the duality gap reached tol. "
+        'Raise max_iter or tol, or use solver="auto".'
+    ),
+    Status.ILL_CONDITIONED: (
+        "Columns of X depend on each other, and lam is too small beside their sums of squares to "
+        "settle their coefficients at this precision. Raise lam, rescale or drop those columns, "
+        "use lam=0 for least squares, or, in float32, enable jax_enable_x64."
+    ),
+    Status.TOO_FEW_ROWS: (
+        "sample_weight leaves too few rows for this many columns. "
+        "Lower k, or use forward_selection."
+    ),
+    Status.BAD_LAM: "lam is negative or NaN. Pass a number from 0 to inf.",
+    Status.BAD_MASKS: "masks holds values other than 0 and 1. Pass booleans, not column indices.",
+    Status.BAD_DATA: (
+        "X, y or validation holds NaN, inf or values too large to square. "
+        "Drop, impute or rescale them."
+    ),
+    Status.BAD_WEIGHTS: (
+        "sample_weight or validation has a negative or non-finite weight, or leaves a fold with "
+        "no weight. Pass finite weights of at least 0, some positive in every fold."
+    ),
+}
+
+
+def flag(status: Status, where: Array) -> Array:
+    return jnp.where(jnp.any(where), jnp.int32(status), jnp.int32(Status.OK))
+
+
+def worst(*statuses: Array) -> Array:
+    """Causes are numbered above the trouble they lead to, so the highest is the one to report."""
+    return jnp.stack(statuses).max()
+
+
+def nan_if(ruined: Array, value: Any) -> Array:
+    """A product, so that derivatives of a ruined answer are NaN too."""
+    return value * jnp.where(ruined, jnp.nan, 1).astype(value.dtype)

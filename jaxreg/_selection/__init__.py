@@ -1,0 +1,1 @@
+"""Feature selection by least squares on subsets of the columns."""

@@ -1,0 +1,120 @@
+"""Least squares on given columns: `fit_subsets`, and the refit of each search's winners."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg._core import checks
+from jaxreg._core.arrays import Array, has_jax
+from jaxreg._core.batches import batch_size, map_in_batches
+from jaxreg._core.data import Problems, read_data
+from jaxreg._core.results import SubsetFits
+from jaxreg._core.status import Status, flag, nan_if, worst
+from jaxreg._core.sweep import Swept
+from jaxreg._selection.scores import (
+    Scored,
+    augmented,
+    cross_products,
+    data_status,
+    score_unit,
+    tie_margin,
+)
+
+
+class Models(NamedTuple):
+    """Fits at unit diagonal, along a leading axis."""
+
+    supports: Array
+    w: Array
+    scores: Array
+    margins: Array  # scores this close are tied
+
+
+def fit_nested(G: Scored, whole: Array, columns: Array, sizes: Array) -> Models:
+    """Fit the first `size` of `columns` for each of `sizes`: scores from G, w from `whole`."""
+    d = len(whole) - 1
+    with_y = jnp.append(columns, d)
+
+    def fit(G: Array) -> tuple[Array, Array]:
+        def step(swept: Swept, j: Array) -> tuple[Swept, tuple[Array, Array]]:
+            model = (swept.inside * swept.S[-1])[:-1], swept.S[-1, -1]
+            return swept.enter(j, j < len(columns)), model
+
+        start = Swept.empty(G[with_y[:, None], with_y])
+        w, rss = jax.lax.scan(step, start, jnp.arange(len(with_y)))[1]
+        return w[sizes], rss[sizes]
+
+    fits = G.map(fit)
+    scores = jnp.maximum(fits.score(lambda fit: fit[1]), 0)
+    margins = jax.vmap(lambda i: tie_margin(G, columns, fits.map(lambda fit: fit[0][i])))(
+        jnp.arange(len(sizes))
+    )
+    w = fit(whole)[0] if G.held_out else fits.value[0]
+    inside = jnp.arange(len(columns)) < sizes[:, None]
+    supports, w = (jnp.zeros((len(sizes), d), a.dtype).at[:, columns].set(a) for a in (inside, w))
+    return Models(supports, w, scores, margins)
+
+
+def fit_masks(G: Scored, whole: Array, masks: Array, width: int) -> Models:
+    """Fit each mask, none of which holds more than `width` columns."""
+
+    def fit(mask: Array) -> Models:
+        size = mask.sum()
+        place = jnp.where(mask, mask.cumsum() - 1, size + (~mask).cumsum() - 1)
+        columns = jnp.zeros(width, int).at[place].set(jnp.arange(len(mask)), mode="drop")
+        return jax.tree.map(lambda a: a[0], fit_nested(G, whole, columns, size[None]))
+
+    return map_in_batches(fit, masks, batch_size(G.copies * (width + 1) ** 2))
+
+
+def fit_subsets(
+    X: Any,
+    y: Any,
+    masks: Any,
+    *,
+    validation: Any = None,
+    cv: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+) -> SubsetFits:
+    """Fit least squares on each of a batch of column subsets, and score it.
+
+    `masks` is boolean, of shape (subsets, d). A column that depends on earlier ones in its subset
+    gets coefficient 0. The other arguments are those of `best_subset`.
+
+    Examples:
+        >>> X, y = [[0, 1], [1, 0], [2, 1], [3, 0]], [1, 3, 5, 7]
+        >>> print(fit_subsets(X, y, [[True, False], [False, True]]).scores.round(9))
+        [0. 4.]
+    """
+    masks = checks.real_array("masks", masks)
+    data = read_data(
+        X, y, sample_weight, fit_intercept, validation, cv, others=masks, allow_column=True
+    )
+    d = width = data.rows.X.shape[1]
+    if masks.ndim != 2 or masks.shape[1] != d or not len(masks):
+        raise ValueError(
+            f"masks has shape {masks.shape}. Pass booleans of shape (subsets, {d}), "
+            "with at least one subset."
+        )
+    if not has_jax(masks):
+        if ((masks != 0) & (masks != 1)).any():
+            raise ValueError(Status.BAD_MASKS.message)
+        width = int(np.max(masks.sum(1)))
+    options = {"width": width, "names": data.names, "scored_by": data.scored_by}
+    return data.mode.run(_fit_subsets, data.problems(), masks, **options)
+
+
+@functools.partial(jax.jit, static_argnames=("width", "names", "scored_by"))
+def _fit_subsets(
+    problems: Problems, masks: Array, *, width: int, names: checks.Names, scored_by: str
+) -> SubsetFits:
+    whole = problems.whole
+    models = fit_masks(cross_products(problems), augmented(whole), masks == 1, width)
+    status = worst(data_status(problems), flag(Status.BAD_MASKS, (masks != 0) & (masks != 1)))
+    coefs, intercepts = whole.unscale(nan_if(status != Status.OK, models.w))
+    scores = nan_if(status != Status.OK, models.scores * score_unit(whole))
+    return SubsetFits(status, names, masks == 1, coefs, intercepts, scores, scored_by)
