@@ -45,6 +45,15 @@ def outer(a: Array, b: Array) -> Array:
     return a[..., :, None] * b[..., None, :]
 
 
+def computed_once(values: Any) -> Any:
+    """Keep XLA from fusing the work on `values` into a larger loop, which would repeat it.
+
+    On a CPU, JAX 0.10 drops a plain barrier before it fuses, but it never fuses across a `cond`.
+    """
+    always = jax.lax.optimization_barrier(True)
+    return jax.lax.cond(always, lambda: values, lambda: jax.tree.map(jnp.negative, values))
+
+
 def rounding(like: Array) -> float:
     """A bound on the rounding error of vᵀGv per unit of ‖v‖², for G with unit diagonal.
 

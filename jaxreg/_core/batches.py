@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 def batch_size(entries: int) -> int:
     """How many items of this many array entries to take at once: a CPU wants them in its cache."""
-    budget = 2**16 if jax.default_backend() == "cpu" else 2**25
+    budget = 2**16 if jax.default_backend() == "cpu" else 2**22
     return max(1, budget // entries)
 
 

@@ -36,9 +36,9 @@ class Products(NamedTuple):
     def with_row(self, x: Array, y: Array, weight: Array) -> "Products":
         """These products with one more weighted row in them."""
         weighted = weight[..., None] * x
-        return Products(
-            self.xx + outer(weighted, x), self.xy + weighted * y[..., None], self.yy + weight * y**2
-        )
+        xx = outer(weighted, x)
+        xx += self.xx  # in place for NumPy, where fresh memory costs more than arithmetic
+        return Products(xx, self.xy + weighted * y[..., None], self.yy + weight * y**2)
 
 
 class Mean(NamedTuple):

@@ -36,8 +36,10 @@ class Problem(NamedTuple):
 
 
 def _scaled(products: Products, x_scale: Array, y_scale: Array) -> Products:
+    xx = outer(1 / x_scale, 1 / x_scale)
+    xx *= products.xx
     return Products(
-        products.xx * outer(1 / x_scale, 1 / x_scale),
+        xx,
         products.xy / x_scale / y_scale[..., None],
         products.yy / y_scale / y_scale,
     )

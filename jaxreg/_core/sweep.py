@@ -6,50 +6,75 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 
-from jaxreg._core.arrays import Array, outer, rounding
+from jaxreg._core.arrays import Array, computed_once, outer, rounding
 
 
 class Swept(NamedTuple):
     """Cross-products G with a set A of columns swept in.
 
-    S holds −G_AA⁻¹ in the block of A, each other column's coefficients on A beside it, and the
-    cross-products of those columns' residuals elsewhere. With y as last column, its entries in A
-    are the model's coefficients, and the corner is the model's RSS.
+    The matrix holds −G_AA⁻¹ in the block of A, each other column's coefficients on A beside it,
+    and the cross-products of those columns' residuals elsewhere. With y as last column, its
+    entries in A are the model's coefficients, and the corner is the model's RSS.
     """
 
-    S: Array
+    off_diagonal: Array  # its own diagonal means nothing, which lets a sweep be purely rank one
+    diagonal: Array
     inside: Array  # 1.0 for the columns of A, else 0.0
 
     @classmethod
     def empty(cls, G: Array) -> "Swept":
-        return cls(G, jnp.zeros(len(G), G.dtype))
+        return cls(G, jnp.diag(G), jnp.zeros(len(G), G.dtype))
+
+    def coefficients(self, j: Array) -> Array:
+        """Of column j, which is outside A, on the columns of A."""
+        return self.inside * self.off_diagonal[j]
 
     def error(self, j: Array) -> Array:
         """The rounding error in the RSS of column j on A, which grows with its coefficients."""
-        return rounding(self.S) * (1 + (self.inside * self.S[j] ** 2).sum(-1))
+        return rounding(self.diagonal) * (1 + (self.coefficients(j) ** 2).sum(-1))
 
     def can_enter(self, j: Array) -> Array:
         """Is column j outside A, with more than rounding error left of it?"""
-        return (self.inside[j] == 0) & (self.S[j, j] > self.error(j))
+        return (self.inside[j] == 0) & (self.diagonal[j] > self.error(j))
 
     def sweep(self, j: Array, wanted: Array) -> "Swept":
         """Move column j into A, or out of it, if `wanted`."""
-        column, pivot = self.S[j], jnp.where(wanted, self.S[j, j], 1)
-        at_j = (jnp.arange(len(column)) == j) & wanted
-        edge = jnp.where(at_j, -1 / pivot, column / abs(pivot))
-        S = self.S - outer(column, column * (wanted / pivot))
-        S = jnp.where(at_j[:, None], edge, jnp.where(at_j, edge[:, None], S))
-        return Swept(S, jnp.where(at_j, 1 - self.inside, self.inside))
-
-    def coefficients_after(self, j: Array, wanted: Array) -> Array:
-        """The model's coefficients after `sweep(j, wanted)`, at the cost of one row of it."""
-        slope = jnp.where(wanted, self.S[j, -1] / jnp.where(wanted, self.S[j, j], 1), 0)
-        w = self.inside * (self.S[-1] - slope * self.S[j])
-        return w.at[j].set((1 - self.inside[j]) * slope)[:-1]
+        at_j = wanted & (jnp.arange(len(self.inside)) == j)
+        pivot = jnp.where(wanted, self.diagonal[j], 1)
+        u = wanted * jnp.where(at_j, pivot - jnp.sign(pivot), self.off_diagonal[j])
+        u, v = computed_once((u, u / pivot))
+        return Swept(
+            self.off_diagonal - outer(u, v),
+            jnp.where(at_j, -1 / pivot, self.diagonal - u * v),
+            jnp.where(at_j, 1 - self.inside, self.inside),
+        )
 
     def enter(self, j: Array, wanted: Array = True) -> "Swept":
         """Move column j into A, unless it depends on the columns that are there."""
         return self.sweep(j, wanted & self.can_enter(j))
+
+
+def sweep_all(G: Array, count: Array) -> Swept:
+    """Sweep in the first `count` columns in order, but for those that depend on earlier ones."""
+    return jax.lax.fori_loop(0, count, lambda j, swept: swept.enter(j), Swept.empty(G))
+
+
+def lowered(G: Array, count: int) -> Array:
+    """G with rounding error taken off the diagonal of its first `count` columns.
+
+    That lowers each pivot by its own `Swept.error`. A pivot's sign then shows whether its column
+    is dependent, without the cost of carrying coefficients along.
+    """
+    return G - jnp.diag((jnp.arange(len(G)) < count).astype(G.dtype) * rounding(G))
+
+
+@jax.custom_jvp
+def inverse(pivot: Array) -> Array:
+    """1 / a pivot of a `lowered` matrix, or 0 to skip a dependent column."""
+    return 1 / jnp.where(pivot > rounding(pivot), pivot, jnp.inf)
+
+
+inverse.defjvps(lambda tangent, result, _: -tangent * result * result)  # saves a division
 
 
 def restricted(G: Array, mask: Array) -> Array:
@@ -64,12 +89,8 @@ def cholesky(G: Array) -> Array:
 def independent(G: Array, mask: Array) -> Array:
     """The columns in `mask` that do not depend on earlier ones in it."""
     G = restricted(jax.lax.stop_gradient(G), mask)
-    # Lowering the diagonal lowers each pivot by its rounding error, so one factorisation shows
-    # whether all columns pass. The loop then takes no step: a `cond` would run it under `vmap`.
-    lowered = G - rounding(G) * jnp.eye(len(G), dtype=G.dtype)
-    all_pass = jnp.isfinite(cholesky(lowered)[-1, -1])
-    steps = jnp.where(all_pass, 0, len(G))
-    swept = jax.lax.fori_loop(0, steps, lambda j, swept: swept.enter(j), Swept.empty(G))
+    all_pass = jnp.isfinite(cholesky(lowered(G, len(G)))[-1, -1])
+    swept = sweep_all(G, jnp.where(all_pass, 0, len(G)))  # a `cond` would always run under `vmap`
     return mask & (all_pass | (swept.inside == 1))
 
 

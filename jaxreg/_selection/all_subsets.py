@@ -1,111 +1,171 @@
 """Exhaustive search over all 2ᵈ subsets, at a constant cost for each.
 
-Each column is taken in or left out, which shrinks the matrix by one, so subsets share the work on
-their common prefix. The first columns are spread over lanes, each middle column is a loop of two
-steps, and the last few are unrolled into one kernel.
+Deciding a column, in or out, shrinks the matrix by one, so subsets share the work on a common
+prefix. A set of decisions is a code whose highest bit is the first column. In order, the columns
+are decided by:
+
+    lane    the last axis of every array
+    head    one loop, each step of which eliminates its columns afresh
+    path    nested loops of two steps, one loop per column
+    tail    one unrolled kernel
 """
 
 import functools
 import itertools
+from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array
-from jaxreg._core.batches import batch_size
-from jaxreg._selection.partial_subsets import Leader, Winners, at_least, inverse, least
-from jaxreg._selection.scores import Scored
+from jaxreg._core.arrays import Array, computed_once
+from jaxreg._core.sweep import inverse
+from jaxreg._selection.partial_subsets import Leader, Winners, at_least, lane_count, least
+from jaxreg._selection.scores import CrossValidation, Scored, Training
 
 
 def cost(d: int, sizes: range) -> float:
     """Rough nanoseconds on one CPU core, for the training score."""
-    return 2.0 * 2 ** min(d, 100)
+    return 3.0 * 2 ** min(d, 100)
 
 
 def search(G: Scored, sizes: range, bounds: Array) -> Winners:
     """For each size, the subset of least score, counting scores under its bound as equal."""
-    d = G.value.shape[-1] - 1
-    last = min(max(1, d // 4), 4 if G.held_out else 6)
-    first = min(d - last, batch_size(512).bit_length() - 1)
-    middle = d - first - last
-    lanes = np.arange(2**first)
-    taken_first = np.bitwise_count(lanes).astype(int)
-    bound_of_size = jnp.full(d + 1, -jnp.inf, bounds.dtype).at[np.array(sizes)].set(bounds)
+    d, wanted = G.value.shape[-1] - 1, np.array(sizes)
+    tail = min(max(1, d // 4), 6 if isinstance(G, Training) else 4)
+    lane = min(d - tail, lane_count(G, 512).bit_length() - 1)
+    path = min(d - tail - lane, 8)
+    head = d - tail - lane - path
+    lanes, paths, tails = _codes(lane), _codes(path), _codes(tail)
+    in_lanes = G.map(lambda G: _eliminate(G[..., None], _bits(lanes, lane)))
 
-    def descend(S: Scored, left: int, bounds: Array) -> Leader:
-        """Row t of `bounds` and of the result is for taking t of the `left` columns."""
-        if left == last:
-            return Leader.alone(at_least(bounds, _least_by_size(S, last)))
+    # Row t of these is for taking t more columns than the lane does.
+    rows = np.arange(d - lane + 1)[:, None]
+    row_bounds = bounds[(rows + _count(lanes) - sizes[0]).clip(0, len(sizes) - 1)]
+    nothing = Leader.alone(jnp.full_like(row_bounds, jnp.inf), 0)
 
-        def branch(take: Array, best: Leader) -> Leader:
-            rest = S.map(lambda S: _eliminate_first(S, take))
-            found = descend(rest, left - 1, jax.lax.dynamic_slice_in_dim(bounds, take, left))
-            found = found._replace(code=found.code + jnp.int32(take << (left - last - 1)))
-            place = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=take, axis=0)
-            return best.against(jax.tree.map(place, nothing, found))
+    def with_head(code: Array, best: Leader) -> Leader:
+        taken = jax.lax.population_count(code)
+        table = _least_scores(in_lanes, _bits(code[None], head), path)
+        scores = _pick(table, paths, rows[: path + tail + 1] - _count(paths))
+        scores = at_least(
+            jax.lax.dynamic_slice_in_dim(row_bounds, taken, len(scores))[:, None], scores
+        )
+        found = Leader.alone(scores, code << path | paths[:, None]).reduce(1)
+        place = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=taken, axis=0)
+        return best.against(jax.tree.map(place, nothing, found))
 
-        nothing = Leader.alone(jnp.full_like(bounds, jnp.inf))
-        return jax.lax.fori_loop(0, 2, branch, nothing)
+    found = jax.lax.fori_loop(jnp.int32(0), jnp.int32(2**head), with_head, nothing)
+    row = wanted[:, None] - _count(lanes)
+    prefix = Leader(
+        _pick(found.score.T, lanes, row), lanes, _pick(found.rival.T, lanes, row)
+    ).reduce(1)
+    middle = found.code[wanted - jax.lax.population_count(prefix.code), prefix.code]
+    takes = jnp.concatenate([_bits(prefix.code, lane), _bits(middle, head + path)])
 
-    rest = np.arange(d - first + 1)[:, None]
-    S = G.map(lambda G: _eliminate(G[..., None], _bits(lanes, first)))
-    found = descend(S, d - first, bound_of_size[rest + taken_first])
-    rows = np.array(sizes)[:, None] - taken_first
-    found = jax.tree.map(lambda a: a[rows.clip(0, d - first), lanes], found)
-    possible = (rows >= 0) & (rows <= d - first)
-    found = found._replace(score=jnp.where(possible, found.score, jnp.inf))
-    prefix, lane = found.across_lanes(lanes)
-
-    # The kernel kept only the least score over the last columns, so find which of them gave it.
-    heads = jnp.concatenate([_bits(lane, first), _bits(prefix.code, middle)])
-    tails = np.arange(2**last)
-    S = G.map(lambda G: _eliminate(G[..., None], heads))
-    scores = S.score(lambda S: _eliminate(S[..., None], _bits(tails, last)[:, None])[0, 0])
-    fits = heads.sum(0)[:, None] + np.bitwise_count(tails) == np.array(sizes)[:, None]
-    scores = jnp.where(fits, at_least(bounds[:, None], scores), jnp.inf)
-    best, tail = Leader.alone(scores).across_lanes(tails)
-    masks = jnp.concatenate([heads, _bits(tail, last)]).T
+    # The kernel kept only the least score over the tails, so find which of them gave it.
+    S = G.map(lambda G: _eliminate(G[..., None], takes))
+    scores = S.score(lambda S: _eliminate(S[..., None], _bits(tails, tail)[:, None])[0, 0])
+    fits = (wanted - takes.sum(0))[:, None] == _count(tails)
+    best = Leader.alone(jnp.where(fits, at_least(bounds[:, None], scores), jnp.inf), tails).reduce(
+        1
+    )
+    masks = jnp.concatenate([takes, _bits(best.code, tail)]).T
     return Winners(masks, best.score, least(prefix.rival, best.rival))
 
 
-def _bits(codes: Array, count: int) -> Array:
-    """Row j says which codes take column j. The first column is the highest bit."""
-    return (jnp.asarray(codes) >> np.arange(count)[::-1, None]) % 2 == 1
+def _codes(columns: int) -> np.ndarray:
+    return np.arange(2**columns, dtype=np.int32)
 
 
-def _eliminate_first(S: Array, take: Array) -> Array:
-    column = S[1:, 0]
-    return S[1:, 1:] - column[:, None] * (column * (inverse(S[0, 0]) * (take == 1)))
+def _count(codes: np.ndarray) -> np.ndarray:
+    return np.bitwise_count(codes).astype(int)
+
+
+def _bits(codes: Array, columns: int) -> Array:
+    """Row j says which of the codes take column j."""
+    return codes >> np.arange(columns, dtype=np.int32)[::-1, None] & 1 == 1
+
+
+def _pick(table: Array, first: np.ndarray, second: np.ndarray) -> Array:
+    """`table[first, second]`, or inf where `second` is out of range."""
+    inside = second.clip(0, table.shape[1] - 1)
+    exists = np.expand_dims(inside == second, tuple(range(2, table.ndim)))
+    return jnp.where(exists, table[first, inside], jnp.inf)
 
 
 def _eliminate(S: Array, takes: Array) -> Array:
-    """Decide the first `len(takes)` columns, in each lane its own way."""
+    """Decide the first `len(takes)` columns, each lane in its own way."""
+    count, takes = len(takes), jnp.asarray(takes)
 
     def step(j: Array, S: Array) -> Array:
-        return S - S[j][:, None] * (S[j] * (inverse(S[j, j]) * takes[j]))
+        row, scaled = computed_once((S[j], S[j] * (inverse(S[j, j]) * takes[j])))
+        return S - row[:, None] * scaled
 
-    count = len(takes)
     S = jnp.broadcast_to(S, jnp.broadcast_shapes(S.shape, takes.shape[1:]))
     return jax.lax.fori_loop(0, count, step, S)[count:, count:] if count else S
 
 
-def _least_by_size(S: Scored, count: int) -> Array:
-    """For t = 0..count, the least score of taking t of the last `count` columns."""
+def _least_scores(S: Scored, takes: Array, path: int) -> Array:
+    """After `takes`, entry [p, t, lane] is the least score of path p with t columns of the tail."""
 
-    def every_rss(S: Array) -> list[Array]:
-        triangle = itertools.combinations_with_replacement(range(count + 1), 2)
-        return _unrolled({ij: S[ij] for ij in triangle}, 0, count)
+    def descend(S: Scored, keep: Callable[[list[Array]], Any]) -> Any:
+        return _descend(S.map(lambda S: _eliminate(S, takes)), path, keep)
 
-    scores = S.score(lambda S: jnp.stack(every_rss(S))) if S.held_out else every_rss(S.value)
-    groups = [[i for i in range(2**count) if i.bit_count() == t] for t in range(count + 1)]
-    return jnp.stack([functools.reduce(least, [scores[i] for i in group]) for group in groups])
+    if not isinstance(S, CrossValidation):
+        return descend(S, _least_by_size)
+    # The folds must be summed before any minimum is taken.
+    stacks = S.sum(lambda fold: descend(fold, _in_stacks))
+    return _least_by_size([tail for stack in stacks for tail in jnp.unstack(stack, axis=1)])
 
 
-def _unrolled(S: dict[tuple[int, ...], Array], j: int, y: int) -> list[Array]:
-    """The RSS of every subset of the columns from j on, given the upper triangle of S."""
-    if j == y:
-        return [S[y, y]]
-    left_out, scale = {ab: value for ab, value in S.items() if ab[0] > j}, inverse(S[j, j])
-    taken = {(a, b): value - S[j, a] * scale * S[j, b] for (a, b), value in left_out.items()}
-    return _unrolled(left_out, j + 1, y) + _unrolled(taken, j + 1, y)
+def _descend(S: Scored, path: int, keep: Callable[[list[Array]], Any]) -> Any:
+    """For each way to decide the next `path` columns, `keep` of the scores of all its tails."""
+
+    @jax.jit  # traced once, for both its shape and its values
+    def close(S: Scored) -> Any:
+        return keep(S.score(_rss_of_tails))
+
+    def visit(S: Scored, left: int, code: Array, table: Any) -> Any:
+        if not left:
+            store = functools.partial(jax.lax.dynamic_update_index_in_dim, index=code, axis=0)
+            return jax.tree.map(store, table, close(S))
+
+        def branch(take: Array, table: Any) -> Any:
+            def rest(S: Array) -> Array:
+                column = S[1:, 0]
+                return S[1:, 1:] - column[:, None] * (column * (inverse(S[0, 0]) * (take == 1)))
+
+            return visit(S.map(rest), left - 1, 2 * code + take, table)
+
+        return jax.lax.fori_loop(0, 2, branch, table)
+
+    like = jax.eval_shape(close, S.map(lambda S: S[path:, path:]))
+    return visit(S, path, 0, jax.tree.map(lambda a: jnp.zeros((2**path, *a.shape), a.dtype), like))
+
+
+def _rss_of_tails(matrix: Array) -> list[Array]:
+    """The RSS of every subset of the columns that are left, in the order of their codes."""
+    y = len(matrix) - 1
+
+    def decide(S: dict[tuple[int, ...], Array], j: int) -> list[Array]:
+        if j == y:
+            return [S[y, y]]
+        left_out, scale = {ab: value for ab, value in S.items() if ab[0] > j}, inverse(S[j, j])
+        taken = {(a, b): value - S[j, a] * scale * S[j, b] for (a, b), value in left_out.items()}
+        return decide(left_out, j + 1) + decide(taken, j + 1)
+
+    triangle = itertools.combinations_with_replacement(range(y + 1), 2)
+    return decide({ab: matrix[ab] for ab in triangle}, 0)
+
+
+def _least_by_size(scores: list[Array]) -> Array:
+    sizes = range(len(scores).bit_length())
+    groups = [[s for code, s in enumerate(scores) if code.bit_count() == t] for t in sizes]
+    return jnp.stack([functools.reduce(least, group) for group in groups], axis=-2)
+
+
+def _in_stacks(scores: list[Array]) -> list[Array]:
+    """XLA computes a stack of up to 8 arrays in one kernel, and a larger one in a kernel each."""
+    return [jnp.stack(scores[i : i + 8]) for i in range(0, len(scores), 8)]

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array
 from jaxreg._core.batches import vmap_in_batches
+from jaxreg._core.sweep import lowered
 from jaxreg._selection import all_subsets, small_subsets
 from jaxreg._selection.masked import fit_masks
-from jaxreg._selection.partial_subsets import lowered
-from jaxreg._selection.scores import Scored
+from jaxreg._selection.scores import Scored, copies
 
 _HOUR = 3600e9  # in the nanoseconds of `cost`
 _COST_PER_FOLD = 4
@@ -42,7 +42,7 @@ def best_masks(G: Scored, whole: Array, sizes: range) -> Array:
     route = fastest_route(d, sizes)
 
     def search(G: Scored, whole: Array) -> Array:
-        lowered_G = G.map(lowered)
+        lowered_G = G.map(lambda G: lowered(G, d))
 
         def round_(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             _, bounds, rounds_left = state
@@ -53,4 +53,4 @@ def best_masks(G: Scored, whole: Array, sizes: range) -> Array:
         start = jnp.zeros((len(sizes), d), bool), jnp.full(len(sizes), -jnp.inf, whole.dtype), 2
         return jax.lax.while_loop(lambda state: state[2] > 0, round_, start)[0]
 
-    return vmap_in_batches(search, G.copies * (d + 1) ** 2 * min(2**d, 2**14))(G, whole)
+    return vmap_in_batches(search, copies(G) * (d + 1) ** 2 * min(2**d, 2**14))(G, whole)

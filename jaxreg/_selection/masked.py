@@ -16,7 +16,9 @@ from jaxreg._core.status import Status, flag, nan_if, worst
 from jaxreg._core.sweep import Swept
 from jaxreg._selection.scores import (
     Scored,
+    Training,
     augmented,
+    copies,
     cross_products,
     data_status,
     score_unit,
@@ -40,7 +42,7 @@ def fit_nested(G: Scored, whole: Array, columns: Array, sizes: Array) -> Models:
 
     def fit(G: Array) -> tuple[Array, Array]:
         def step(swept: Swept, j: Array) -> tuple[Swept, tuple[Array, Array]]:
-            model = (swept.inside * swept.S[-1])[:-1], swept.S[-1, -1]
+            model = swept.coefficients(-1)[:-1], swept.diagonal[-1]
             return swept.enter(j, j < len(columns)), model
 
         start = Swept.empty(G[with_y[:, None], with_y])
@@ -52,7 +54,7 @@ def fit_nested(G: Scored, whole: Array, columns: Array, sizes: Array) -> Models:
     margins = jax.vmap(lambda i: tie_margin(G, columns, fits.map(lambda fit: fit[0][i])))(
         jnp.arange(len(sizes))
     )
-    w = fit(whole)[0] if G.held_out else fits.value[0]
+    w = fits.value[0] if isinstance(G, Training) else fit(whole)[0]
     inside = jnp.arange(len(columns)) < sizes[:, None]
     supports, w = (jnp.zeros((len(sizes), d), a.dtype).at[:, columns].set(a) for a in (inside, w))
     return Models(supports, w, scores, margins)
@@ -67,7 +69,7 @@ def fit_masks(G: Scored, whole: Array, masks: Array, width: int) -> Models:
         columns = jnp.zeros(width, int).at[place].set(jnp.arange(len(mask)), mode="drop")
         return jax.tree.map(lambda a: a[0], fit_nested(G, whole, columns, size[None]))
 
-    return map_in_batches(fit, masks, batch_size(G.copies * (width + 1) ** 2))
+    return map_in_batches(fit, masks, batch_size(copies(G) * (width + 1) ** 2))
 
 
 def fit_subsets(

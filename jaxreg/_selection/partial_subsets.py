@@ -5,24 +5,16 @@ Arrays here have one lane per partial subset as their last axis, so that all wor
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, rounding
+from jaxreg._core.arrays import Array
+from jaxreg._core.batches import batch_size
+from jaxreg._selection.scores import Scored, copies
 
 
-def lowered(G: Array) -> Array:
-    """G with rounding error taken off the diagonal of X.
-
-    That lowers each pivot by its own rounding error (`Swept.error`), so a pivot's sign then shows
-    whether its column is dependent, without the cost of carrying coefficients along.
-    """
-    return G - jnp.diag(jnp.full(len(G), rounding(G), G.dtype).at[-1].set(0))
-
-
-def inverse(pivot: Array) -> Array:
-    """1 / pivot, or 0 to skip a dependent column."""
-    return 1 / jnp.where(pivot > rounding(pivot), pivot, jnp.inf)
+def lane_count(G: Scored, entries: int) -> int:
+    """For a kernel with `entries` in each lane. Many folds get fewer lanes, to bound the memory."""
+    return batch_size(entries * max(1, copies(G) // 32))
 
 
 class Leader(NamedTuple):
@@ -33,7 +25,7 @@ class Leader(NamedTuple):
     rival: Array  # the least score among the others
 
     @classmethod
-    def alone(cls, score: Array, code: Array = 0) -> "Leader":
+    def alone(cls, score: Array, code: Array) -> "Leader":
         code = jnp.broadcast_to(jnp.int32(code), score.shape)
         return cls(score, code, jnp.full_like(score, jnp.inf))
 
@@ -46,14 +38,12 @@ class Leader(NamedTuple):
             least(loser, least(self.rival, other.rival)),
         )
 
-    def across_lanes(self, priority: Array) -> tuple["Leader", Array]:
-        """The leader of all lanes, and its lane. Of equal scores the highest priority wins."""
-        score = self.score.min(-1, keepdims=True)
-        lane = jnp.where(self.score == score, priority, -1).argmax(-1, keepdims=True)
-        is_winner = jax.lax.broadcasted_iota(lane.dtype, self.score.shape, lane.ndim - 1) == lane
-        code = jnp.where(is_winner, self.code, 0).sum(-1, dtype=jnp.int32)
-        rival = jnp.where(is_winner, self.rival, self.score).min(-1)
-        return Leader(score[..., 0], code, rival), lane[..., 0]
+    def reduce(self, axis: int) -> "Leader":
+        """The leader along `axis`. Codes along it must differ."""
+        score = self.score.min(axis, keepdims=True)
+        code = jnp.where(self.score == score, self.code, -1).max(axis, keepdims=True)
+        rival = jnp.where(self.code == code, self.rival, self.score).min(axis)
+        return Leader(score.squeeze(axis), code.squeeze(axis), rival)
 
 
 def least(a: Array, b: Array) -> Array:

@@ -2,11 +2,11 @@
 
 With G the training cross-products of [X y], a subset's RSS is the least vᵀGv over v = (w, −1).
 Its derivative along the held-out cross-products H is therefore vᵀHv, the held-out error. So a
-search is written for the RSS alone, and `Scored` carries that derivative through it, fold by fold.
+search is written for the RSS alone, and `map` and `score` carry that derivative through it.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -17,37 +17,62 @@ from jaxreg._core.problem import Problem
 from jaxreg._core.status import worst
 
 
-class Scored(NamedTuple):
-    """A value computed from G. With held-out data, one for each fold, beside its derivative."""
+class Training(NamedTuple):
+    """A value computed from G."""
 
     value: Any
-    along_held_out: Any = None
 
-    @property
-    def held_out(self) -> bool:
-        return self.along_held_out is not None
+    def map(self, f: Callable[[Any], Any]) -> "Training":
+        return Training(f(self.value))
 
-    @property
-    def copies(self) -> int:
-        """How many arrays stand for each array of the value."""
-        return 2 * len(jax.tree.leaves(self.value)[0]) if self.held_out else 1
-
-    def map(self, f: Callable[[Any], Any]) -> "Scored":
-        if not self.held_out:
-            return Scored(f(self.value))
-        return Scored(*jax.vmap(lambda value, along: jax.jvp(f, (value,), (along,)))(*self))
-
-    def score(self, rss: Callable[[Any], Array]) -> Array:
+    def score(self, rss: Callable[[Any], Any]) -> Any:
         """The scores of the candidates whose RSS is `rss(value)`."""
-        if not self.held_out:
-            return rss(self.value)
+        return rss(self.value)
 
-        def error(fold: Scored) -> Array:
-            return jax.jvp(rss, (fold.value,), (fold.along_held_out,))[1]
 
-        # On a CPU this is several times faster than summing a `vmap`, and it needs less memory.
-        like = jax.eval_shape(error, jax.tree.map(lambda a: a[0], self))
-        return jax.lax.scan(lambda sum_, f: (sum_ + error(f), None), jnp.zeros_like(like), self)[0]
+class Validation(NamedTuple):
+    """A value computed from G, and its derivative along H."""
+
+    value: Any
+    along_held_out: Any
+
+    def map(self, f: Callable[[Any], Any]) -> "Validation":
+        return Validation(*jax.jvp(f, (self.value,), (self.along_held_out,)))
+
+    def score(self, rss: Callable[[Any], Any]) -> Any:
+        return self.map(rss).along_held_out
+
+
+class CrossValidation(NamedTuple):
+    """One `Validation` for each fold, stacked."""
+
+    value: Any
+    along_held_out: Any
+
+    def map(self, f: Callable[[Any], Any]) -> "CrossValidation":
+        return CrossValidation(*jax.vmap(lambda fold: fold.map(f))(Validation(*self)))
+
+    def score(self, rss: Callable[[Any], Any]) -> Any:
+        return self.sum(lambda fold: fold.score(rss))
+
+    def sum(self, f: Callable[[Validation], Any]) -> Any:
+        """One fold at a time, which on a CPU is several times faster than summing a `vmap`."""
+        folds = Validation(*self)
+        f = jax.jit(f)  # traced once, for both its shape and its values
+
+        def add(total: Any, fold: Validation) -> tuple[Any, None]:
+            return jax.tree.map(jnp.add, total, f(fold)), None
+
+        like = jax.eval_shape(f, jax.tree.map(lambda a: a[0], folds))
+        return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, like), folds)[0]
+
+
+Scored: TypeAlias = Training | Validation | CrossValidation
+
+
+def copies(G: Scored) -> int:
+    """How many arrays are carried for each one that a search computes."""
+    return sum(a.size for a in G) // G.value.shape[-1] ** 2
 
 
 def augmented(problem: Problem) -> Array:
@@ -64,9 +89,10 @@ def score_unit(problem: Problem) -> Array:
 def cross_products(problems: Problems) -> Scored:
     whole, train, test = problems
     if train is None or test is None:
-        return Scored(augmented(whole))
+        return Training(augmented(whole))
     share = (train.y_scale / whole.y_scale) ** 2 * whole.weight / test.weight / len(test.weight)
-    return Scored(augmented(train), augmented(test) * share[:, None, None])
+    G, H = augmented(train), augmented(test) * share[:, None, None]
+    return Validation(G[0], H[0]) if len(G) == 1 else CrossValidation(G, H)
 
 
 def data_status(problems: Problems) -> Array:
@@ -76,8 +102,8 @@ def data_status(problems: Problems) -> Array:
 def tie_margin(G: Scored, columns: Array, w: Scored) -> Array:
     """How far rounding error may move the score of a model with coefficients w on `columns`."""
     margin = 2 * rounding(w.value)
-    if not G.held_out:
-        return margin * (1 + (w.value**2).sum(-1))
-    H = jnp.diagonal(G.along_held_out, axis1=1, axis2=2)
-    size = H[:, -1] + (H[:, columns] * w.value**2).sum(-1)
-    return margin * (size + 2 * abs(w.value * w.along_held_out).sum(-1)).sum()
+    if isinstance(G, Training) or isinstance(w, Training):
+        return margin * (1 + (w.value**2).sum())
+    H = jnp.diagonal(G.along_held_out, axis1=-2, axis2=-1)
+    terms = H[..., columns] * w.value**2 + 2 * abs(w.value * w.along_held_out)
+    return margin * (H[..., -1].sum() + terms.sum())

@@ -15,7 +15,14 @@ from jaxreg._core.results import Selection
 from jaxreg._core.status import Status, flag, nan_if, worst
 from jaxreg._selection.exhaustive import best_masks, refuse_if_too_long
 from jaxreg._selection.masked import Models, fit_masks, fit_nested
-from jaxreg._selection.scores import Scored, augmented, cross_products, data_status, score_unit
+from jaxreg._selection.scores import (
+    Scored,
+    Training,
+    augmented,
+    cross_products,
+    data_status,
+    score_unit,
+)
 from jaxreg._selection.sizes import bic, choose_size, largest_size
 from jaxreg._selection.stepwise import backward_order, forward_order
 
@@ -173,7 +180,9 @@ def _kernel(
     status = worst(data_status(problems), flag(Status.TOO_FEW_ROWS, rows < needed))
     ruined = status != Status.OK
 
-    criteria = None if G.held_out else nan_if(ruined, bic(models, size, unit, rows, fit_intercept))
+    criteria = None
+    if isinstance(G, Training):
+        criteria = nan_if(ruined, bic(models, size, unit, rows, fit_intercept))
     chosen = choose_size(models, criteria) if k is None else sizes.index(k)
     coefs, intercepts = whole.unscale(nan_if(ruined, models.w))
     each = models.supports & ~ruined, coefs, intercepts, nan_if(ruined, models.scores * unit)

@@ -11,9 +11,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array
-from jaxreg._core.batches import batch_size
-from jaxreg._selection.partial_subsets import Leader, Winners, at_least, inverse, least
+from jaxreg._core.arrays import Array, computed_once
+from jaxreg._core.sweep import inverse
+from jaxreg._selection.partial_subsets import Leader, Winners, at_least, lane_count, least
 from jaxreg._selection.scores import Scored
 
 _MOST_PREFIXES = 2**31 - 2**24  # they are numbered in int32
@@ -37,64 +37,70 @@ def cost(d: int, sizes: range) -> float:
 
 
 class _Eliminated(NamedTuple):
-    """G less each lane's prefix, which is G − Σᵢ rows[i] scaled[i]ᵀ."""
+    """G with each lane's prefix eliminated, which is G − Σᵢ rows[i] scaled[i]ᵀ."""
 
     G: Array
-    rows: list[Array]
-    scaled: list[Array]
-    diagonal: Array
+    rows: Array  # (prefix, columns, lanes)
+    scaled: Array  # the rows over their pivots
+    diagonal: Array  # (columns, lanes), as are the next two
     with_y: Array
+    scale: Array  # the inverse of the diagonal
 
 
 def search(G: Scored, sizes: range, bounds: Array) -> Winners:
     """For each size, the subset of least score, counting scores under its bound as equal."""
     d, depth = G.value.shape[-1] - 1, max(sizes[-1] - 2, 0)
     counts = np.array([_prefixes(d, size) for size in sizes], np.int32)
-    lanes = min(int(counts.max()), batch_size(256))
-    tile = min(d, _TILE * math.isqrt(batch_size(256) // lanes))
-    n_tiles = -(-d // tile)
+    lanes = min(int(counts.max()), lane_count(G, max(256, depth * d // 32)))
+    tile = min(d, _TILE * math.isqrt(lane_count(G, 256) // lanes))
     binomials = [[min(math.comb(c, i + 1), _MOST_PREFIXES) for c in range(d)] for i in range(depth)]
     choose = np.array(binomials, np.int32).reshape(depth, d)
 
-    def best_prefix(item: tuple[Array, Array, Array]) -> tuple[Leader, Array]:
+    def best_of_size(item: tuple[Array, Array, Array]) -> Winners:
         size, count, bound = item
         length = jnp.maximum(size - 2, 0)
 
-        def batch(b: Array, best: Leader) -> Leader:
-            rank = b * lanes + jnp.arange(lanes, dtype=jnp.int32)
+        def with_batch(batch: Array, best: Leader) -> Leader:
+            rank = batch * lanes + jnp.arange(lanes, dtype=jnp.int32)
             prefix = _unrank(choose, jnp.minimum(rank, count - 1), length)
-            S, after = G.map(lambda G: _eliminate(G, prefix)), prefix.max(0, initial=-1)
+            score = at_least(bound, _least_over_pairs(G, prefix, size, tile))
+            code = _rank(choose, _mirrored(prefix, length, d))
+            real = rank < count
+            return best.against(
+                Leader.alone(jnp.where(real, score, jnp.inf), jnp.where(real, code, -1))
+            )
 
-            def tiles_of_row(i: Array, lowest: Array) -> Array:
-                def one(j: Array, lowest: Array) -> Array:
-                    a, b = (jnp.minimum(t * tile, d - tile) for t in (i, j))
-                    return least(lowest, _pair_scores(S, size, after, a, b, tile))
+        nothing = Leader.alone(jnp.full(lanes, jnp.inf, bounds.dtype), -1)
+        leader = jax.lax.fori_loop(0, -(-count // lanes), with_batch, nothing).reduce(0)
 
-                return jax.lax.fori_loop(i, n_tiles, one, lowest)
-
-            nothing = jnp.full((tile, tile, lanes), jnp.inf, bounds.dtype)
-            lowest = jax.lax.fori_loop((after[0] + 1) // tile, n_tiles, tiles_of_row, nothing)
-            score = jnp.where(rank < count, at_least(bound, lowest.min((0, 1))), jnp.inf)
-            return best.against(Leader.alone(score, _rank(choose, _mirrored(prefix, length, d))))
-
-        nothing = Leader.alone(jnp.full(lanes, jnp.inf, bounds.dtype))
-        found = jax.lax.fori_loop(0, -(-count // lanes), batch, nothing)
-        best, _ = found.across_lanes(found.code)
-        return best, _mirrored(_unrank(choose, best.code[None], length), length, d)[:, 0]
-
-    def with_best_pair(item: tuple[Array, Array, Array]) -> Winners:
-        size, _, bound = item
-        leader, prefix = best_prefix(item)
-        S = G.map(lambda G: _eliminate(G, prefix[:, None]))
-        scores = _pair_scores(S, size, prefix.max(initial=-1), 0, 0, d).ravel()
-        best, pair = Leader.alone(at_least(bound, scores)).across_lanes(jnp.arange(d * d)[::-1])
-        chosen = jnp.append(prefix, jnp.stack(jnp.divmod(pair, d)))
+        # The loop kept only the least score over the pairs, so find which of them gave it.
+        prefix = _mirrored(_unrank(choose, leader.code[None], length), length, d)
+        S = G.map(lambda G: _eliminate(G, prefix))
+        scores = at_least(bound, _pair_scores(S, prefix, size, 0, 0, d).ravel())
+        best = Leader.alone(scores, d * d - 1 - jnp.arange(d * d)).reduce(0)
+        chosen = jnp.append(prefix, jnp.stack(jnp.divmod(d * d - 1 - best.code, d)))
         mask = (jnp.arange(d) == chosen[:, None]).any(0) & (size > 0)
         return Winners(
             mask, best.score, jnp.where(size > 0, least(leader.rival, best.rival), jnp.inf)
         )
 
-    return jax.lax.map(with_best_pair, (np.array(sizes, np.int32), counts, bounds))
+    return jax.lax.map(best_of_size, (np.array(sizes, np.int32), counts, bounds))
+
+
+def _least_over_pairs(G: Scored, prefix: Array, size: Array, tile: int) -> Array:
+    """For each lane. The first lane's prefix must be the one that ends first."""
+    d, S = G.value.shape[-1] - 1, G.map(lambda G: _eliminate(G, prefix))
+    first, end = (prefix[:, 0].max(initial=-1) + 1) // tile, -(-d // tile)
+
+    def with_row(i: Array, lowest: Array) -> Array:
+        def with_tile(j: Array, lowest: Array) -> Array:
+            a, b = (jnp.minimum(t * tile, d - tile) for t in (i, j))
+            return jnp.minimum(lowest, _pair_scores(S, prefix, size, a, b, tile))
+
+        return jax.lax.fori_loop(i, end, with_tile, lowest)
+
+    nothing = jnp.full((tile, tile, prefix.shape[1]), jnp.inf, G.value.dtype)
+    return jax.lax.fori_loop(first, end, with_row, nothing).min((0, 1))
 
 
 def _unrank(choose: Array, rank: Array, length: Array) -> Array:
@@ -125,38 +131,46 @@ def _mirrored(prefix: Array, length: Array, d: int) -> Array:
 def _eliminate(G: Array, prefix: Array) -> _Eliminated:
     lanes = jnp.arange(prefix.shape[1])
 
-    def step(rows: Array, i: Array) -> tuple[Array, tuple[Array, Array]]:
-        row = rows[i]
-        scaled = row * (inverse(row[prefix[i], lanes]) * (prefix[i] >= 0))
-        return rows - scaled[prefix, lanes][:, None] * row, (row, scaled)
+    def step(i: Array, rows: Array) -> Array:
+        later = (jnp.arange(len(prefix)) > i)[:, None] * rows[i, prefix, lanes]
+        row, ratios = computed_once((rows[i], later * inverse(rows[i, prefix[i], lanes])))
+        return rows - ratios[:, None] * row
 
-    rows = scaled = jnp.moveaxis(G[prefix], 1, 2)
-    if len(prefix):
-        rows, scaled = jax.lax.scan(step, rows, jnp.arange(len(prefix)))[1]
-    diagonal, with_y = jnp.diag(G)[:, None], G[-1][:, None]
-    for row, scale in zip(rows, scaled, strict=True):
-        diagonal, with_y = diagonal - row * scale, with_y - row * scale[-1]
-    return _Eliminated(G, list(rows), list(scaled), diagonal, with_y)
+    rows = jnp.moveaxis(G[prefix], 1, 2)
+    if len(prefix) > 1:
+        rows = jax.lax.fori_loop(0, len(prefix) - 1, step, rows)
+    pivots = jnp.take_along_axis(rows, prefix[:, None], 1)
+    scaled = rows * (inverse(pivots) * (prefix[:, None] >= 0))
+    diagonal = jnp.diag(G)[:, None] - _sum_of_products(rows, scaled)
+    with_y = G[-1][:, None] - _sum_of_products(rows, scaled[:, -1:])
+    return _Eliminated(G, rows, scaled, diagonal, with_y, inverse(diagonal))
 
 
-def _pair_scores(S: Scored, size: Array, after: Array, a: Array, b: Array, tile: int) -> Array:
-    """Scores of adding a column from a on and one from b on, or inf where that is no subset."""
+def _sum_of_products(a: Array, b: Array) -> Array:
+    """Over the first axis. Written out, a short sum joins the kernel that uses it."""
+    return sum(x * y for x, y in zip(a, b, strict=True)) if len(a) <= 16 else (a * b).sum(0)
+
+
+def _pair_scores(S: Scored, prefix: Array, size: Array, a: Array, b: Array, tile: int) -> Array:
+    """Scores of adding a column from a on and one from b on, or inf where that is no subset.
+
+    Size 1 pairs each column with itself, which then counts as dependent and adds nothing.
+    """
 
     def rss(S: _Eliminated) -> Array:
-        def at_a(values: Array) -> Array:
-            return jax.lax.dynamic_slice_in_dim(values, a, tile)[:, None]
-
-        def at_b(values: Array) -> Array:
-            return jax.lax.dynamic_slice_in_dim(values, b, tile)
+        def part(start: Array, *arrays: Array) -> list[Array]:
+            return [jax.lax.dynamic_slice_in_dim(x, start, tile, x.ndim - 2) for x in arrays]
 
         cross = jax.lax.dynamic_slice(S.G, (a, b), (tile, tile))[..., None]
-        cross -= sum(at_a(row) * at_b(scale) for row, scale in zip(S.rows, S.scaled, strict=True))
-        scale_a = inverse(at_a(S.diagonal)) * (size > 0)
-        ratio = cross * scale_a
-        with_y = at_b(S.with_y) - ratio * at_a(S.with_y)
-        gain_b = with_y**2 * inverse(at_b(S.diagonal) - ratio * cross) * (size > 1)
-        return S.with_y[-1] - at_a(S.with_y) ** 2 * scale_a - gain_b
+        cross, (rows, with_y_a, scale), (scaled, with_y_b, diagonal) = computed_once(
+            (cross, part(a, S.rows, S.with_y, S.scale), part(b, S.scaled, S.with_y, S.diagonal))
+        )
+        cross -= _sum_of_products(rows[:, :, None], scaled[:, None])
+        ratio = cross * scale[:, None]
+        with_y = with_y_b - ratio * with_y_a[:, None]
+        gain_a, gain_b = with_y_a**2 * scale, with_y**2 * inverse(diagonal - ratio * cross)
+        return S.with_y[-1] - gain_a[:, None] - gain_b
 
     first, second = a + jnp.arange(tile)[:, None, None], b + jnp.arange(tile)[:, None]
-    is_subset = (first > after) & jnp.where(size > 1, first < second, first == second)
-    return jnp.where(is_subset, S.score(rss), jnp.inf)
+    in_order = jnp.where(size > 1, first < second, first == second)
+    return jnp.where(in_order & (first > prefix.max(0, initial=-1)), S.score(rss), jnp.inf)

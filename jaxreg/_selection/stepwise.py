@@ -1,91 +1,107 @@
 """Forward and backward search: each step scores every column at once, then sweeps the best."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array
-from jaxreg._core.sweep import Swept, independent
-from jaxreg._selection.scores import Scored, tie_margin
+from jaxreg._core.arrays import Array, dot
+from jaxreg._core.sweep import Swept, inverse, lowered, sweep_all
+from jaxreg._selection.scores import Scored, Training, tie_margin
+
+
+class _Deferred(NamedTuple):
+    """Sweeps kept as rank-one terms, since forward search reads only one row at each step.
+
+    The swept matrix is G − Σₜ scales[t] terms[t] terms[t]ᵀ, and a row of it costs k d, not d².
+    """
+
+    G: Array
+    terms: Array
+    scales: Array
+    diagonal: Array
+    with_y: Array  # for the columns that are in, their coefficients
+
+    def enter(self, j: Array, t: Array) -> "_Deferred":
+        row = self.G[j] - dot(self.terms[:, j] * self.scales, self.terms)
+        u, scale = row - (jnp.arange(len(row)) == j), inverse(self.diagonal[j])
+        return _Deferred(
+            self.G,
+            jax.lax.dynamic_update_index_in_dim(self.terms, u, t, 0),
+            jnp.where(jnp.arange(len(self.scales)) == t, scale, self.scales),
+            self.diagonal - scale * u * u,
+            self.with_y - scale * self.with_y[j] * u,
+        )
 
 
 def forward_order(G: Scored, steps: int) -> Array:
     """The columns in the order that they enter."""
-    columns = jnp.arange(G.value.shape[-1] - 1)
+    d = G.value.shape[-1] - 1
 
-    def changes(swept: Swept) -> Array:
-        return _change(swept, swept.can_enter(columns))
+    def start(G: Array) -> _Deferred:
+        xx, terms = lowered(G[:d, :d], d), jnp.zeros((max(steps, 1), d), G.dtype)
+        return _Deferred(xx, terms, terms[:, 0], jnp.diag(xx), G[d, :d])
 
-    def step(state: tuple[Scored, Array], _: None) -> tuple[tuple[Scored, Array], Array]:
+    def step(state: tuple[Scored, Array], t: Array) -> tuple[tuple[Scored, Array], Array]:
         swept, outside = state
-        j = _tied_for_best(G, swept, changes, outside, Swept.can_enter).argmax()
-        return (swept.map(lambda s: s.enter(j)), outside.at[j].set(False)), j
+        scores = _among(outside, swept.score(lambda s: -(s.with_y**2) * inverse(s.diagonal)))
+        leader = scores.argmin()
+        stay_out = outside & (jnp.arange(d) != leader)
+        w = swept.map(lambda s: jnp.where(stay_out, 0, s.enter(leader, t).with_y))
+        j = (outside & (scores <= scores.min() + tie_margin(G, slice(d), w))).argmax()
+        return (swept.map(lambda s: s.enter(j, t)), outside & (jnp.arange(d) != j)), j
 
-    start = G.map(Swept.empty), jnp.ones(len(columns), bool)
-    return jax.lax.scan(step, start, length=steps)[1]
+    return jax.lax.scan(step, (G.map(start), jnp.ones(d, bool)), jnp.arange(steps))[1]
 
 
 def backward_order(G: Scored, whole: Array, least: int) -> Array:
     """All columns: the `least` that are never dropped, then the others, the last dropped first."""
     d = len(whole) - 1
-    columns = jnp.arange(d)
-    dependent = ~independent(whole[:d, :d], jnp.ones(d, bool))
+    columns, full = jnp.arange(d), G.map(lambda G: sweep_all(G, d))
+    by_training = isinstance(G, Training)
+    dependent = (full.value if by_training else sweep_all(whole, d)).inside[:d] == 0
 
     def step(state: tuple[Scored, Array], _: None) -> tuple[tuple[Scored, Array], Array]:
         swept, kept = state
 
-        def changes(swept: Swept) -> Array:
-            loss = _change(swept, swept.inside[:d] == 1)
-            return loss + _change_by_stand_in(swept, kept) if G.held_out else loss
+        def rise(s: Swept) -> Array:
+            w = s.coefficients(d)[:d]
+            rise = -(w**2) / jnp.where(s.inside == 1, s.diagonal, 1)[:d]
+            return rise if by_training else rise - _gain_of_stand_in(s, kept)
 
-        def drop(swept: Swept) -> Swept:
-            swept = swept.sweep(j, swept.inside[j] == 1)
-            if not G.held_out:
-                return swept
-            waiting = kept.at[j].set(False) & swept.can_enter(columns)
-            return swept.enter(waiting.argmax(), waiting.any())
+        scores = _among(kept, swept.score(rise))
+        margin = tie_margin(G, slice(d), swept.map(lambda s: s.coefficients(d)[:d]))
+        due = jnp.where((kept & dependent).any(), dependent, scores <= scores.min() + margin)
+        j = jnp.where(kept & due, columns, 0).max()
+        still_kept = kept & (columns != j)
 
-        best = _tied_for_best(G, swept, changes, kept, lambda s, j: s.inside[j] == 1)
-        j = d - 1 - jnp.where((kept & dependent).any(), kept & dependent, best)[::-1].argmax()
-        return (swept.map(drop), kept.at[j].set(False)), j
+        def drop(s: Swept) -> Swept:
+            s = s.sweep(j, s.inside[j] == 1)
+            if by_training:
+                return s
+            waiting = still_kept & s.can_enter(slice(d))
+            return s.sweep(waiting.argmax(), waiting.any())
 
-    full = G.map(lambda G: jax.lax.fori_loop(0, d, lambda j, s: s.enter(j), Swept.empty(G)))
+        return (swept.map(drop), still_kept), j
+
     (_, kept), dropped = jax.lax.scan(step, (full, jnp.ones(d, bool)), length=d - least)
     return jnp.append(jnp.argsort(~kept)[:least], dropped[::-1])
 
 
-def _change(swept: Swept, movable: Array) -> Array:
-    """The change in RSS from sweeping each column: a fall on the way in, a rise on the way out."""
-    pivots = jnp.where(movable, jnp.diag(swept.S)[:-1], 1)
-    return jnp.where(movable, -(swept.S[-1, :-1] ** 2) / pivots, 0)
+def _among(allowed: Array, scores: Array) -> Array:
+    return jnp.where(allowed & ~jnp.isnan(scores), scores, jnp.inf)
 
 
-def _change_by_stand_in(swept: Swept, kept: Array) -> Array:
-    """The change in RSS when a kept column takes the place of each dropped one.
+def _gain_of_stand_in(swept: Swept, kept: Array) -> Array:
+    """For each column, the RSS won back by the first kept column that can enter once it has left.
 
-    In one fold alone, a column may depend on others. It comes back once one of those has left.
+    That is a column which depends on it in this fold, though not in the whole data.
     """
-    S, j = swept.S, jnp.arange(len(kept))
-    inside = swept.inside[:-1] == 1
-    ratios = S[:-1, :-1] / jnp.where(inside, jnp.diag(S)[:-1], 1)[:, None]
-    pivots = jnp.diag(S)[:-1] - ratios * S[:-1, :-1]  # [j, s]: of column s once j has left
-    revives = inside[:, None] & kept & ~inside & (pivots > swept.error(j))
-    s, found = revives.argmax(1), revives.any(1)
-    with_y = S[-1, s] - ratios[j, s] * S[-1, j]
-    return jnp.where(found, -(with_y**2) / jnp.where(found, pivots[j, s], 1), 0)
-
-
-def _tied_for_best(
-    G: Scored,
-    swept: Scored,
-    changes: Callable[[Swept], Array],
-    allowed: Array,
-    movable: Callable[[Swept, Array], Array],
-) -> Array:
-    """A mask of the allowed columns whose score is within rounding error of the least."""
-    scores = swept.score(changes)
-    scores = jnp.where(allowed & ~jnp.isnan(scores), scores, jnp.inf)
-    j = scores.argmin()
-    leader = swept.map(lambda s: s.coefficients_after(j, movable(s, j)))
-    return allowed & (scores <= scores[j] + tie_margin(G, jnp.arange(len(allowed)), leader))
+    d = len(kept)
+    S, j, inside = swept.off_diagonal, jnp.arange(d), swept.inside[:d] == 1
+    ratios = S[:d, :d] / jnp.where(inside, swept.diagonal[:d], 1)[:, None]
+    pivots = swept.diagonal[:d] - ratios * S[:d, :d]  # [j, s]: of column s once j has left
+    revived = inside[:, None] & kept & ~inside & (pivots > swept.error(slice(d)))
+    s = jnp.where(revived, j, d).min(1)
+    with_y = S[d, s] - ratios[j, s] * S[d, j]
+    return jnp.where(s < d, with_y**2 / jnp.where(s < d, pivots[j, s], 1), 0)
