@@ -85,7 +85,7 @@ def _held_out_rows(rows: Rows, folds: Folds | None, train: Problem) -> Rows:
     """Each fold's held-out rows about its training centres, with weights that sum to 1 in all."""
     xp = namespace(rows)
     X, y, weight = rows.take(xp.arange(len(rows.y))[None] if folds is None else folds.test)
-    weight = weight / weight.sum(1, keepdims=True) / len(weight)
+    weight = weight / xp.sum(weight, axis=1, keepdims=True) / len(y)
     return Rows(X - train.x_centre[:, None], y - train.y_centre[:, None], weight)
 
 

@@ -73,7 +73,8 @@ def split_moments(
     if folds is None:
         assert validation is not None
         whole = moments(rows)
-        return whole, *jax.tree.map(lambda a: a[None], (whole, moments(validation)))
+        train, test = jax.tree.map(lambda a: a[None], (whole, moments(validation)))
+        return whole, train, test
     test = moments_of_parts(rows, folds.test)
     if folds.train is not None:
         return moments(rows), moments_of_parts(rows, folds.train), test

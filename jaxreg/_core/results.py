@@ -14,16 +14,13 @@ from jaxreg._core.status import Status
 
 _MOST_LINES = 24
 _MOST_NAMES = 12
-
-
-def _static() -> Any:
-    return dataclasses.field(metadata={"static": True})
+_STATIC = {"static": True}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class _Result:
     status: Any
-    columns: checks.Names = _static()
+    columns: checks.Names = dataclasses.field(metadata=_STATIC)
 
     def __repr__(self) -> str:
         concrete = isinstance(self.status, int | np.generic | np.ndarray | jax.Array) and not any(
@@ -137,7 +134,7 @@ class Selection(_Result):
     intercepts: Array
     scores: Array
     criteria: Array | None
-    scored_by: str = _static()
+    scored_by: str = dataclasses.field(metadata=_STATIC)
 
     @property
     def names(self) -> tuple[Hashable, ...]:
@@ -182,7 +179,7 @@ class SubsetFits(_Result):
     coefs: Array
     intercepts: Array
     scores: Array
-    scored_by: str = _static()
+    scored_by: str = dataclasses.field(metadata=_STATIC)
 
     def predict(self, X: Any) -> Array:
         """Predictions of shape (rows, masks)."""

@@ -11,7 +11,6 @@ are decided by:
 """
 
 import functools
-import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -33,46 +32,48 @@ def cost(d: int, sizes: range) -> float:
 def search(G: Scored, sizes: range, bounds: Array) -> Winners:
     """For each size, the subset of least score, counting scores under its bound as equal."""
     d, wanted = G.value.shape[-1] - 1, np.array(sizes)
-    tail = min(max(1, d // 4), 6 if isinstance(G, Training) else 4)
+    tail = min(max(1, d // 4), 6 if isinstance(G, Training) else 4)  # longer tails compile slowly
     lane = min(d - tail, lane_count(G, 512).bit_length() - 1)
     path = min(d - tail - lane, 8)
     head = d - tail - lane - path
-    lanes, paths, tails = _codes(lane), _codes(path), _codes(tail)
-    in_lanes = G.map(lambda G: _eliminate(G[..., None], _bits(lanes, lane)))
+    lanes, tails = _codes(lane), _codes(tail)
 
-    # Row t of these is for taking t more columns than the lane does.
-    rows = np.arange(d - lane + 1)[:, None]
-    row_bounds = bounds[(rows + _count(lanes) - sizes[0]).clip(0, len(sizes) - 1)]
-    nothing = Leader.alone(jnp.full_like(row_bounds, jnp.inf), 0)
+    size_of_row = np.arange(d - lane + 1)[:, None] + _count(lanes)
+    row_bounds = bounds[(size_of_row - sizes[0]).clip(0, len(sizes) - 1)]
+    S = G.map(lambda G: _eliminate(G[..., None], _bits(lanes, lane)))
+    found = _leaders_in_lanes(S, row_bounds, head, path, tail)
 
-    def with_head(code: Array, best: Leader) -> Leader:
-        taken = jax.lax.population_count(code)
-        table = _least_scores(in_lanes, _bits(code[None], head), path)
-        scores = _pick(table, paths, rows[: path + tail + 1] - _count(paths))
-        scores = at_least(
-            jax.lax.dynamic_slice_in_dim(row_bounds, taken, len(scores))[:, None], scores
-        )
-        found = Leader.alone(scores, code << path | paths[:, None]).reduce(1)
-        place = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=taken, axis=0)
-        return best.against(jax.tree.map(place, nothing, found))
-
-    found = jax.lax.fori_loop(jnp.int32(0), jnp.int32(2**head), with_head, nothing)
-    row = wanted[:, None] - _count(lanes)
-    prefix = Leader(
-        _pick(found.score.T, lanes, row), lanes, _pick(found.rival.T, lanes, row)
-    ).reduce(1)
-    middle = found.code[wanted - jax.lax.population_count(prefix.code), prefix.code]
-    takes = jnp.concatenate([_bits(prefix.code, lane), _bits(middle, head + path)])
+    row_of_size = wanted[:, None] - _count(lanes)
+    score, rival = (_pick(a.T, lanes, row_of_size) for a in (found.score, found.rival))
+    leader = Leader(score, lanes, rival).reduce(1)
+    code = found.code[wanted - jax.lax.population_count(leader.code), leader.code]
+    takes = jnp.concatenate([_bits(leader.code, lane), _bits(code, head + path)])
 
     # The kernel kept only the least score over the tails, so find which of them gave it.
     S = G.map(lambda G: _eliminate(G[..., None], takes))
     scores = S.score(lambda S: _eliminate(S[..., None], _bits(tails, tail)[:, None])[0, 0])
-    fits = (wanted - takes.sum(0))[:, None] == _count(tails)
-    best = Leader.alone(jnp.where(fits, at_least(bounds[:, None], scores), jnp.inf), tails).reduce(
-        1
-    )
+    right_size = (wanted - takes.sum(0))[:, None] == _count(tails)
+    scores = jnp.where(right_size, at_least(bounds[:, None], scores), jnp.inf)
+    best = Leader.alone(scores, tails).reduce(1)
     masks = jnp.concatenate([takes, _bits(best.code, tail)]).T
-    return Winners(masks, best.score, least(prefix.rival, best.rival))
+    return Winners(masks, best.score, least(leader.rival, best.rival))
+
+
+def _leaders_in_lanes(S: Scored, bounds: Array, head: int, path: int, tail: int) -> Leader:
+    """Row t, here and in `bounds`, is for taking t of the columns left. Codes omit the tail."""
+    paths, rows = _codes(path), np.arange(path + tail + 1)[:, None]
+    nothing = Leader.alone(jnp.full_like(bounds, jnp.inf), 0)
+
+    def with_head(code: Array, best: Leader) -> Leader:
+        taken = jax.lax.population_count(code)
+        table = _least_scores(S, _bits(code[None], head), path)
+        scores = _pick(table, paths, rows - _count(paths))
+        bound = jax.lax.dynamic_slice_in_dim(bounds, taken, len(rows))
+        found = Leader.alone(at_least(bound[:, None], scores), code << path | paths[:, None])
+        place = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=taken, axis=0)
+        return best.against(jax.tree.map(place, nothing, found.reduce(1)))
+
+    return jax.lax.fori_loop(jnp.int32(0), jnp.int32(2**head), with_head, nothing)
 
 
 def _codes(columns: int) -> np.ndarray:
@@ -149,15 +150,14 @@ def _rss_of_tails(matrix: Array) -> list[Array]:
     """The RSS of every subset of the columns that are left, in the order of their codes."""
     y = len(matrix) - 1
 
-    def decide(S: dict[tuple[int, ...], Array], j: int) -> list[Array]:
+    def decide(S: dict[tuple[int, int], Array], j: int) -> list[Array]:
         if j == y:
             return [S[y, y]]
         left_out, scale = {ab: value for ab, value in S.items() if ab[0] > j}, inverse(S[j, j])
         taken = {(a, b): value - S[j, a] * scale * S[j, b] for (a, b), value in left_out.items()}
         return decide(left_out, j + 1) + decide(taken, j + 1)
 
-    triangle = itertools.combinations_with_replacement(range(y + 1), 2)
-    return decide({ab: matrix[ab] for ab in triangle}, 0)
+    return decide({(a, b): matrix[a, b] for a in range(y + 1) for b in range(a, y + 1)}, 0)
 
 
 def _least_by_size(scores: list[Array]) -> Array:

@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+@pytest.fixture
+def x64():
+    with jax.enable_x64(True):
+        yield
+
+
+@pytest.fixture
+def dataset():
+    """A function from the name of a public data set to its X, y and column names."""
+    if not DATA.is_dir():
+        pytest.skip("the public data sets are not beside this checkout")
+
+    def load(name):
+        header, *lines = (DATA / f"{name}.csv").read_text().splitlines()
+        table = np.loadtxt(lines, delimiter=",")
+        return table[:, :-1], table[:, -1], np.array(header.replace('"', "").split(",")[:-1])
+
+    return load
+
+
+@pytest.fixture(autouse=True, scope="module")
+def release_compiled_code():
+    """Every compiled kernel holds memory maps, of which a process has a limited number."""
+    yield
+    jax.clear_caches()

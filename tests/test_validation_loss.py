@@ -1,0 +1,108 @@
+"""The held-out loss and its derivatives, against the plain loop and finite differences."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.test_util import check_grads
+from numpy.testing import assert_allclose
+
+import jaxreg
+from bench import numpy_baseline as baseline
+from bench.problems import make
+from tests.helpers import HARD, N, arguments, problem
+from tests.test_penalized import HAND, each_fit
+
+
+def test_by_hand(x64):
+    def loss(lam):
+        return jaxreg.validation_loss(jaxreg.lasso, lam, *HAND, validation=HAND)
+
+    assert_allclose([loss(6.0), jax.grad(loss)(6.0)], [(6 / 8) ** 2, 6 / 32])
+    assert_allclose(jax.hessian(loss)(6.0), 1 / 32)
+    assert jax.grad(loss)(17.0) == 0
+
+
+@each_fit
+@pytest.mark.parametrize("score", ["validation", "cv"])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_value_and_slope_equal_the_plain_loop(fit, score, fit_intercept):
+    data, options = arguments(score, *problem(0))
+    weight = np.random.default_rng(0).uniform(0, 2, N)
+    parts = baseline.held_out_parts(*data, weight=weight, **options)
+    options |= {"sample_weight": weight, "fit_intercept": fit_intercept}
+
+    def plain(lam):
+        solve = getattr(baseline, fit.__name__)
+        return baseline.mean_error(lambda X, y, s: solve(X, y, lam, s, fit_intercept), parts)
+
+    def loss(lam):
+        return jaxreg.validation_loss(fit, lam, *data, **options)
+
+    assert isinstance(loss(7.0), np.float64)
+    assert_allclose(loss(7.0), plain(7.0), rtol=1e-8)
+    assert_allclose(jax.grad(loss)(7.0), (plain(7.01) - plain(6.99)) / 0.02, rtol=1e-3)
+
+
+@each_fit
+def test_transformations_agree(fit, x64):
+    X, y = problem(1)
+    lams = jnp.array([0.5, 4.0, 30.0])
+
+    def loss(lam, X=X, y=y):
+        return jaxreg.validation_loss(fit, lam, X, y, cv=3)
+
+    expected = [(loss(lam + 1e-5) - loss(lam - 1e-5)) / 2e-5 for lam in lams.tolist()]
+    assert_allclose(jax.jit(jax.vmap(jax.grad(loss)))(lams), expected, rtol=1e-5)
+    assert_allclose(jax.grad(lambda lams: jax.vmap(loss)(lams).sum())(lams), expected, rtol=1e-5)
+    assert_allclose(jax.grad(jax.jit(loss))(lams[0], X, y), expected[0], rtol=1e-5)
+    assert_allclose(jax.jacfwd(loss)(lams[0]), expected[0], rtol=1e-5)
+
+
+@each_fit
+def test_hard_designs(fit, x64):
+    X, y = make(24, 20, 3, seed=2)  # 16 training rows
+    orthogonal = np.vstack([np.eye(16, 20), X[16:]])
+    duplicate = np.column_stack([X[:, :19], X[:, y.dot(X[:, :19]).argmax()]])
+    for design in X, orthogonal, X * (np.arange(20) > 0), duplicate:
+
+        def loss(lam, X=design):
+            return jaxreg.validation_loss(fit, lam, X[:16], y[:16], validation=(X[16:], y[16:]))
+
+        check_grads(loss, (jnp.array(0.7),), order=2, eps=1e-5, rtol=1e-4, atol=1e-6)
+
+
+@each_fit
+def test_slope_is_finite_at_the_ends(fit):
+    X, y = HARD["zero column"](*problem(3))
+    slope = jax.grad(lambda lam: jaxreg.validation_loss(fit, lam, X, y, cv=3))
+    assert_allclose(slope(0.0), slope(1e-5), rtol=1e-3)
+    assert slope(np.inf) == 0
+
+
+@each_fit
+def test_derivatives_with_respect_to_the_data(fit, x64):
+    X, y = HARD["zero column"](*problem(4))
+
+    def loss(X, y, weight):
+        return jaxreg.validation_loss(fit, 5.0, X, y, cv=3, sample_weight=weight)
+
+    check_grads(jax.jit(loss), (X, y, np.linspace(1, 2, len(y))), order=1, eps=1e-6)
+
+
+def test_low_noise_keeps_its_digits_in_float32():
+    X, y = make(200, 5, 5, snr=1e6)
+    exact = jaxreg.validation_loss(jaxreg.ridge, 1e-3, X, y, cv=4)
+    assert_allclose(jaxreg.validation_loss(jaxreg.ridge, jnp.array(1e-3), X, y, cv=4), exact, 1e-3)
+
+
+def test_failure_is_never_a_number():
+    X, y = problem(5)
+
+    def loss(lam):
+        return jaxreg.validation_loss(jaxreg.lasso, lam, X, y, cv=3, solver="ista", max_iter=2)
+
+    with pytest.warns(jaxreg.ConvergenceWarning):
+        loss(1.0)
+    assert np.isnan(jax.value_and_grad(loss)(1.0)).all()
+    assert np.isnan(jax.value_and_grad(loss)(-1.0)).all()
