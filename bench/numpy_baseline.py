@@ -202,6 +202,10 @@ def forward_selection(scorer, largest):
 def backward_selection(scorer, smallest=0):
     """The models of sizes `smallest` to d."""
     models = [scorer.best([tuple(range(scorer.X.shape[1]))])]
+    noise = np.random.default_rng(0).random(len(scorer.y))
+    coef, _ = least_squares(scorer.X, noise, models[0].columns, scorer.weight, scorer.fit_intercept)
+    dependent = list(np.flatnonzero(coef == 0))  # these go first, from the right
     while len(inside := models[-1].columns) > smallest:
-        models.append(scorer.best(list(itertools.combinations(inside, len(inside) - 1))))
+        drops = [dependent.pop()] if dependent else inside[::-1]
+        models.append(scorer.best([tuple(j for j in inside if j != drop) for drop in drops]))
     return models[::-1]

@@ -1,7 +1,7 @@
 """The plain loop's answers, and data that is hard on a search."""
 
 import numpy as np
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxreg
 from bench import numpy_baseline as baseline
@@ -34,9 +34,7 @@ def plain_loop(search, X, y, sizes, **options):
 
 def assert_equals_plain_loop(selection, search, X, y, tolerance=1e-9, **options):
     models = plain_loop(search, X, y, np.asarray(selection.sizes), **options)
-    assert [list(np.flatnonzero(s)) for s in selection.supports] == [
-        sorted(model.columns) for model in models
-    ]
+    assert_array_equal(selection.supports, [np.isin(range(X.shape[1]), m.columns) for m in models])
     scores = np.array([model.score for model in models])
     assert_allclose(selection.scores, scores, tolerance, tolerance * np.var(y) / 100)
     assert_allclose(selection.coefs, [m.coef for m in models], tolerance, tolerance)

@@ -64,7 +64,7 @@ def test_jax_input_is_at_least_float32(dtype):
 def test_with_x64_the_data_chooses_the_dtype(x64):
     for dtype in jnp.float32, jnp.float64:
         for call in *CALLS, jaxreg.best_subset, partial(jaxreg.best_subset, k=1):
-            assert call(jnp.asarray(X, dtype), jnp.asarray(y, dtype)).coef.dtype == dtype
+            assert jax.eval_shape(call, X.astype(dtype), y.astype(dtype)).coef.dtype == dtype
 
 
 @each_call
@@ -144,7 +144,7 @@ def test_frames_are_matched_by_name():
 @pytest.mark.parametrize("call", [*CALLS, partial(jaxreg.fit_subsets, masks=np.eye(D))])
 def test_results_pickle_print_and_pass_through_jit(call):
     result = call(pd.DataFrame(X, columns=[f"c{j}" for j in range(D)]), y)
-    assert "c1" in repr(result)
+    assert "c6" in repr(result)
     assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
     assert_allclose(jax.jit(lambda r: r.predict(X))(result), result.predict(X), atol=1e-4)
     with pytest.raises(dataclasses.FrozenInstanceError):

@@ -13,7 +13,7 @@ from tests.helpers import problem
 X, y = problem(0, d=3)
 MASK, WEIGHT = [[True, False, True]], np.linspace(0.5, 2, len(y))
 LABELS = np.random.default_rng(0).choice(["a", "b", "c"], len(y), p=[0.6, 0.3, 0.1])
-BY_LABEL = [(np.flatnonzero(LABELS != c), np.flatnonzero(LABELS == c)) for c in "abc"]
+BY_LABEL = [(np.flatnonzero(c != LABELS), np.flatnonzero(c == LABELS)) for c in "abc"]
 SPLITTERS = [
     model_selection.KFold(6, shuffle=True, random_state=0),
     model_selection.TimeSeriesSplit(3),
@@ -27,7 +27,7 @@ FORMS = [
     (LABELS, BY_LABEL),
     (list(LABELS), BY_LABEL),
     (BY_LABEL, BY_LABEL),
-    ([(LABELS != c, LABELS == c) for c in "abc"], BY_LABEL),
+    ([(c != LABELS, c == LABELS) for c in "abc"], BY_LABEL),
     (BOOTSTRAP, BOOTSTRAP),
 ]
 

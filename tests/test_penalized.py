@@ -115,7 +115,8 @@ def test_lam_0_is_least_squares(fit, case):
     coef, intercept = baseline.least_squares(X, y, range(X.shape[1]))
     found = fit(X, y, 0)
     assert_allclose(found.predict(X), X @ coef + intercept, atol=1e-7)
-    assert_allclose(found.coef, coef, atol=1e-7)
+    if fit is jaxreg.ridge:  # the LASSO may share weight between dependent columns
+        assert_allclose(found.coef, coef, atol=1e-7)
 
 
 @each_fit
@@ -130,7 +131,7 @@ def test_constant_column_and_constant_target(fit):
 def test_ridge_shares_weight_between_duplicates_or_says_that_it_cannot():
     X, y = HARD["duplicate"](*problem(3))
     assert_allclose(*jaxreg.ridge(X, y, 0.1).coef[[2, 5]])
-    with pytest.raises(ValueError, match="lam is too small"):
+    with pytest.raises(ValueError, match=r"nearly dependent.*raise lam"):
         jaxreg.ridge(X, y, 1e-15)
     assert np.isnan(jaxreg.ridge(X, y, jnp.array(1e-9)).coef).all()
 

@@ -73,11 +73,12 @@ def test_under_vmap(search, score, x64):
 @each_score
 @pytest.mark.parametrize("case", HARD)
 def test_dependent_columns_and_ties(search, score, case):
-    X, y = HARD[case](*problem(8))
-    selection = run(search, score, X, y)
-    check(selection, search, score, X, y, tolerance=1e-7)
-    if case == "noiseless":
-        assert selection.names == ("x2", "x5")
+    for seed in range(3):
+        X, y = HARD[case](*problem(seed))
+        selection = run(search, score, X, y)
+        check(selection, search, score, X, y, tolerance=1e-7)
+        if case == "noiseless":
+            assert selection.names == ("x2", "x5")
 
 
 @each_search

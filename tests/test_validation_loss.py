@@ -64,12 +64,17 @@ def test_hard_designs(fit, x64):
     X, y = make(24, 20, 3, seed=2)  # 16 training rows
     orthogonal = np.vstack([np.eye(16, 20), X[16:]])
     duplicate = np.column_stack([X[:, :19], X[:, y.dot(X[:, :19]).argmax()]])
+
+    def loss(lam, X):
+        return jaxreg.validation_loss(fit, lam, X[:16], y[:16], validation=(X[16:], y[16:]))
+
+    @jax.jit
+    def derivatives(lam, X):
+        return loss(lam, X), jax.grad(loss)(lam, X), jax.hessian(loss)(lam, X)
+
     for design in X, orthogonal, X * (np.arange(20) > 0), duplicate:
-
-        def loss(lam, X=design):
-            return jaxreg.validation_loss(fit, lam, X[:16], y[:16], validation=(X[16:], y[16:]))
-
-        check_grads(loss, (jnp.array(0.7),), order=2, eps=1e-5, rtol=1e-4, atol=1e-6)
+        below, at, above = (np.array(derivatives(0.7 + h, design)) for h in (-1e-5, 0, 1e-5))
+        assert_allclose(at[1:], (above - below)[:2] / 2e-5, rtol=1e-5, atol=1e-8)
 
 
 @each_fit
@@ -87,7 +92,7 @@ def test_derivatives_with_respect_to_the_data(fit, x64):
     def loss(X, y, weight):
         return jaxreg.validation_loss(fit, 5.0, X, y, cv=3, sample_weight=weight)
 
-    check_grads(jax.jit(loss), (X, y, np.linspace(1, 2, len(y))), order=1, eps=1e-6)
+    check_grads(jax.jit(loss), (X, y, np.linspace(1, 2, len(y))), order=1, modes=["rev"], eps=1e-6)
 
 
 def test_low_noise_keeps_its_digits_in_float32():

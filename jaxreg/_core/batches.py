@@ -37,7 +37,7 @@ def vmap_in_batches(f: Callable[..., Any], entries: int) -> Callable[..., Any]:
 
         def one(own: list[Any]) -> Any:
             merged = [shared if a is None else a for a, shared in zip(own, leaves, strict=True)]
-            return f(*tree.unflatten(merged))
+            return f(*jax.tree.unflatten(tree, merged))
 
         items = [a if flag else None for a, flag in zip(leaves, flags, strict=True)]
         results = map_in_batches(one, items, batch_size(entries))

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from jaxreg._core import checks
@@ -25,7 +24,7 @@ class Data(NamedTuple):
     rows: Rows
     validation: Rows | None
     folds: Folds | None
-    origin: tuple[Array, Array] | None  # already taken from X and y, to keep digits in float32
+    origin: list[Array] | None  # already taken from X and y, to keep digits in float32
     names: checks.Names
     mode: Mode
     fit_intercept: bool
@@ -90,8 +89,9 @@ def read_data(
 
     mode, origin = Mode.of((rows.X, rows.y), rows.weight, validation, others), None
     if has_jax(rows, validation):
-        if fit_intercept and not (has_jax(rows.X) and has_jax(rows.y)):
-            rows, validation, origin = _recentred(rows, validation, int(counted.argmax()), mode)
+        if fit_intercept and any(map(_loses_digits, (rows.X, rows.y))):
+            origin = mode.cast([_origin(a, counted.argmax()) for a in (rows.X, rows.y)])
+            rows, validation = _about(origin, rows), validation and _about(origin, validation)
         rows, validation = mode.cast((rows, validation))
     return Data(rows, validation, folds, origin, names, mode, fit_intercept, fewest_rows)
 
@@ -129,17 +129,22 @@ def _fewest_rows(folds: Folds, counted: np.ndarray) -> int:
     return int(train.min())
 
 
-def _recentred(rows: Rows, validation: Rows | None, row: int, mode: Mode) -> tuple[Any, Any, Any]:
-    """Take the offset from NumPy data that must join JAX data, while it is still float64."""
-    x, y = mode.cast(
-        [np.zeros(a.shape[1:]) if has_jax(a) else a[row] for a in (rows.X, rows.y)],
-    )
+def _loses_digits(array: Array) -> bool:
+    """Might a cast to JAX's dtype round away what varies, beside a large offset?"""
+    return not has_jax(array) or (array.dtype.kind in "iu" and array.dtype.itemsize >= 4)
 
-    def moved(part: Rows) -> Rows:
-        return part._replace(X=part.X - x, y=part.y - y)
 
-    return (
-        moved(rows),
-        None if validation is None else moved(validation),
-        jax.tree.map(np.asarray, (x, y)),
-    )
+def _origin(array: Array, row: Array) -> Array:
+    return array[row] if _loses_digits(array) else np.zeros(array.shape[1:])
+
+
+def _about(origin: list[Array], rows: Rows) -> Rows:
+    return Rows(_minus(rows.X, origin[0]), _minus(rows.y, origin[1]), rows.weight)
+
+
+@numpy_or_jit
+def _minus(array: Array, origin: Array) -> Array:
+    if array.dtype.kind not in "iu":
+        return array - origin
+    low = array & 0xFF if array.dtype.itemsize >= 4 else 0  # the rest fits a float32 exactly
+    return (array - low).astype(origin.dtype) - origin + low

@@ -4,6 +4,8 @@
 """
 
 import dataclasses
+import functools
+import operator
 from typing import NamedTuple
 
 import jax
@@ -103,8 +105,15 @@ def moments(rows: Rows) -> Moments:
 
     (X, x_mean), (y, y_mean) = centre(rows.X), centre(rows.y)
     wX = X if rows.weight is None else weight[:, None] * X  # NumPy halves the work of X.T @ X
-    centred = Products(dot(wX.T, X), dot(y, wX), dot(weight * y, y))
+    centred = Products(_cross_product(wX, X), dot(y, wX), dot(weight * y, y))
     return Moments((weight > 0).sum().astype(y.dtype), total, x_mean, y_mean, centred)
+
+
+def _cross_product(A: Array, B: Array) -> Array:
+    """AᵀB in chunks of rows, as rounding error piles up along one sum of millions."""
+    chunk = max(2**15, -(-len(A) // 64))
+    parts = (dot(A[i : i + chunk].T, B[i : i + chunk]) for i in range(0, len(A), chunk))
+    return functools.reduce(operator.add, parts)
 
 
 def moments_of_parts(rows: Rows, table: Array) -> Moments:

@@ -7,7 +7,15 @@ import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, dot, has_jax, namespace, outer
 from jaxreg._core.folds import Folds
-from jaxreg._core.moments import Moments, Products, Rows, moments, moments_of_parts, sums_of_others
+from jaxreg._core.moments import (
+    Mean,
+    Moments,
+    Products,
+    Rows,
+    moments,
+    moments_of_parts,
+    sums_of_others,
+)
 from jaxreg._core.status import Status, flag, worst
 
 
@@ -48,13 +56,15 @@ def _scaled(products: Products, x_scale: Array, y_scale: Array) -> Products:
 def make_problem(m: Moments, fit_intercept: bool) -> Problem:
     xp = namespace(m)
 
-    def norm(square: Array) -> Array:
+    def norm(square: Array, mean: Mean) -> Array:
         # Answers do not depend on the scales, so their derivatives need not either.
         square = jax.lax.stop_gradient(square) if has_jax(square) else square
-        return xp.sqrt(xp.where(square == 0, 1, square))
+        is_zero = (square == 0) & ((mean.remainder if fit_intercept else mean.value) == 0)
+        underflows = square < xp.finfo(square.dtype).tiny / xp.finfo(square.dtype).eps
+        return xp.sqrt(xp.where(is_zero, 1, xp.where(underflows, xp.nan, square)))
 
     products = m.centred if fit_intercept else m.about_zero()
-    scales = norm(xp.diagonal(products.xx, axis1=-2, axis2=-1)), norm(products.yy)
+    scales = norm(xp.diagonal(products.xx, 0, -2, -1), m.x_mean), norm(products.yy, m.y_mean)
     centres = m.x_mean.value * fit_intercept, m.y_mean.value * fit_intercept
     return Problem(_scaled(products, *scales), *centres, *scales, m.weight, m.count)
 

@@ -37,9 +37,9 @@ _MESSAGES = {
         'Raise max_iter or tol, or use solver="auto".'
     ),
     Status.ILL_CONDITIONED: (
-        "Columns of X depend on each other, and lam is too small beside their sums of squares to "
-        "settle their coefficients at this precision. Raise lam, rescale or drop those columns, "
-        "use lam=0 for least squares, or, in float32, enable jax_enable_x64."
+        "Columns of X are so nearly dependent that this precision cannot settle their "
+        "coefficients. Drop or centre the redundant columns, raise lam, or lower k or max_k. "
+        "In float32, pass NumPy arrays or enable jax_enable_x64 to get float64."
     ),
     Status.TOO_FEW_ROWS: (
         "sample_weight leaves too few rows for this many columns. "
@@ -48,7 +48,7 @@ _MESSAGES = {
     Status.BAD_LAM: "lam is negative or NaN. Pass a number from 0 to inf.",
     Status.BAD_MASKS: "masks holds values other than 0 and 1. Pass booleans, not column indices.",
     Status.BAD_DATA: (
-        "X, y or validation holds NaN, inf or values too large to square. "
+        "X, y or validation holds NaN, inf or values too small or too large to square. "
         "Drop, impute or rescale them."
     ),
     Status.BAD_WEIGHTS: (

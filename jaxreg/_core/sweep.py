@@ -37,6 +37,10 @@ class Swept(NamedTuple):
         """Is column j outside A, with more than rounding error left of it?"""
         return (self.inside[j] == 0) & (self.diagonal[j] > self.error(j))
 
+    def inflation(self) -> Array:
+        """The trace of G_AA⁻¹: how much rounding error in G grows in the coefficients."""
+        return -(self.inside * self.diagonal).sum(-1)
+
     def sweep(self, j: Array, wanted: Array) -> "Swept":
         """Move column j into A, or out of it, if `wanted`."""
         at_j = wanted & (jnp.arange(len(self.inside)) == j)
@@ -65,7 +69,7 @@ def lowered(G: Array, count: int) -> Array:
     That lowers each pivot by its own `Swept.error`. A pivot's sign then shows whether its column
     is dependent, without the cost of carrying coefficients along.
     """
-    return G - jnp.diag((jnp.arange(len(G)) < count).astype(G.dtype) * rounding(G))
+    return jnp.where(jnp.diag(jnp.arange(len(G)) < count), G * (1 - rounding(G)), G)
 
 
 @jax.custom_jvp
@@ -86,12 +90,20 @@ def cholesky(G: Array) -> Array:
     return jax.lax.linalg.cholesky(G, symmetrize_input=False)
 
 
-def independent(G: Array, mask: Array) -> Array:
-    """The columns in `mask` that do not depend on earlier ones in it."""
+def most_inflation(like: Array) -> float:
+    """Past this, coefficients keep under 2 digits in float32, or under 3 in float64."""
+    return 1 / (8 * rounding(like))
+
+
+def independent(G: Array, mask: Array) -> tuple[Array, Array]:
+    """The columns in `mask` that depend on no earlier ones in it, and whether those are too
+    ill-conditioned to solve for."""
     G = restricted(jax.lax.stop_gradient(G), mask)
-    all_pass = jnp.isfinite(cholesky(lowered(G, len(G)))[-1, -1])
-    swept = sweep_all(G, jnp.where(all_pass, 0, len(G)))  # a `cond` would always run under `vmap`
-    return mask & (all_pass | (swept.inside == 1))
+    # One factorisation usually shows that all eigenvalues are large enough. The sweep then takes
+    # no step, where a `cond` would run it under `vmap`.
+    fine = jnp.isfinite(cholesky(G - jnp.eye(len(G), dtype=G.dtype) / most_inflation(G))[-1, -1])
+    swept = sweep_all(G, jnp.where(fine, 0, len(G)))
+    return mask & (fine | (swept.inside == 1)), swept.inflation() > most_inflation(G)
 
 
 def solve_on(G: Array, mask: Array, b: Array) -> Array:

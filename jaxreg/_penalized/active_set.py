@@ -46,7 +46,7 @@ def finish(q: Quadratic, w: Array, largest: Array, max_iter: Array) -> tuple[Arr
     def step(s: _State) -> _State:
         violations = _violations(q, s.w, s.correlations)
         settled = jnp.all((s.w == 0) | (violations <= 0))
-        joins = settled & (jnp.arange(len(w)) == violations.argmax())
+        joins = settled & (violations > 0) & (jnp.arange(len(w)) == violations.argmax())
         signs = jnp.sign(jnp.where(joins, s.correlations, s.w))
         direction = solve_on(damped, (signs != 0) | free, s.correlations - signs * q.l1 / 2)
         to_zero = jnp.where(~free & (direction * signs < 0), -s.w / direction, jnp.inf)
@@ -59,8 +59,9 @@ def finish(q: Quadratic, w: Array, largest: Array, max_iter: Array) -> tuple[Arr
     def optimal(s: _State) -> Array:
         return ~jnp.any(_violations(q, s.w, s.correlations) > 0)
 
+    # The first step is always taken: it sharpens a point that only just meets the conditions.
     end = jax.lax.while_loop(
-        lambda s: (s.n_iter < max_iter) & s.moved & ~optimal(s),
+        lambda s: (s.n_iter < max_iter) & s.moved & ((s.n_iter == 0) | ~optimal(s)),
         step,
         _State(w, q.correlations(w), jnp.bool_(True), jnp.int32(0)),
     )

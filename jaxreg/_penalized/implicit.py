@@ -40,7 +40,7 @@ def implicitly_differentiated(solver: Callable[..., Solution]) -> Callable[..., 
     def rule(primals: Any, tangents: Any) -> tuple[Solution, Solution]:
         q, dq, solution = primals[0], tangents[0], solve(*primals)
         w = solution.w
-        support = independent(q.G, (w != 0) | (q.l1 == 0))
+        support, _ = independent(q.G, (w != 0) | (q.l1 == 0))
         dw = solve_on(q.G, support, dq.correlations(w) - dq.l1 * jnp.sign(w) / 2)
         return solution, zero_from_primal(solution)._replace(w=dw)
 

@@ -13,7 +13,8 @@ from jaxreg._core.batches import vmap_in_batches
 from jaxreg._core.data import read_data
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Fit
-from jaxreg._core.status import Status, flag
+from jaxreg._core.status import Status, flag, worst
+from jaxreg._core.sweep import independent
 from jaxreg._penalized.active_set import finish, slack
 from jaxreg._penalized.fit import penalized_fit
 from jaxreg._penalized.implicit import Quadratic, Solution, implicitly_differentiated
@@ -102,7 +103,12 @@ def _solve(q: Quadratic, tol: Array, max_iter: Array, *, solver: Solver) -> Solu
     else:
         (w, n_iter), n_exact, optimal = descend(tol, max_iter), 0, jnp.bool_(True)
     gap = _gap(q, w)
-    return Solution(w, gap, n_iter + n_exact, flag(Status.NOT_CONVERGED, ~(optimal & (gap <= tol))))
+    may_be_used = (w != 0) | (abs(q.correlations(w)) >= q.l1 / 2 - slack(w))
+    converged, (_, ruined) = optimal & (gap <= tol), independent(q.G, may_be_used)
+    status = worst(
+        flag(Status.NOT_CONVERGED, ~converged), flag(Status.ILL_CONDITIONED, ruined & converged)
+    )
+    return Solution(w, gap, n_iter + n_exact, status)
 
 
 def _gap(q: Quadratic, w: Array) -> Array:

@@ -47,6 +47,6 @@ def ridge_kernel(problem: Problem, lam: Array, *, names: checks.Names = None) ->
 
 @implicitly_differentiated
 def _solve(q: Quadratic, needed: Array) -> Solution:
-    solved = independent(q.G, jnp.ones_like(needed))
-    status = flag(Status.ILL_CONDITIONED, needed & ~solved)
+    solved, ruined = independent(q.G, jnp.ones_like(needed))
+    status = flag(Status.ILL_CONDITIONED, ruined | (needed & ~solved))
     return Solution(solve_on(q.G, solved, q.c), jnp.zeros((), q.c.dtype), jnp.int32(0), status)

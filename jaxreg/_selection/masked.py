@@ -13,10 +13,10 @@ from jaxreg._core.batches import batch_size, map_in_batches
 from jaxreg._core.data import Problems, read_data
 from jaxreg._core.results import SubsetFits
 from jaxreg._core.status import Status, flag, nan_if, worst
-from jaxreg._core.sweep import Swept
+from jaxreg._core.sweep import Swept, most_inflation
 from jaxreg._selection.scores import (
+    CrossValidation,
     Scored,
-    Training,
     augmented,
     copies,
     cross_products,
@@ -33,6 +33,17 @@ class Models(NamedTuple):
     w: Array
     scores: Array
     margins: Array  # scores this close are tied
+    inflation: Array  # the worst `Swept.inflation` that each fit went through
+
+    @property
+    def ruined(self) -> Array:
+        return self.inflation > most_inflation(self.w)
+
+
+class _Fits(NamedTuple):
+    w: Array
+    rss: Array
+    inflation: Array
 
 
 def fit_nested(G: Scored, whole: Array, columns: Array, sizes: Array) -> Models:
@@ -40,24 +51,27 @@ def fit_nested(G: Scored, whole: Array, columns: Array, sizes: Array) -> Models:
     d = len(whole) - 1
     with_y = jnp.append(columns, d)
 
-    def fit(G: Array) -> tuple[Array, Array]:
-        def step(swept: Swept, j: Array) -> tuple[Swept, tuple[Array, Array]]:
-            model = swept.coefficients(-1)[:-1], swept.diagonal[-1]
+    def fit(G: Array) -> _Fits:
+        def step(swept: Swept, j: Array) -> tuple[Swept, _Fits]:
+            model = _Fits(swept.coefficients(-1)[:-1], swept.diagonal[-1], swept.inflation())
             return swept.enter(j, j < len(columns)), model
 
         start = Swept.empty(G[with_y[:, None], with_y])
-        w, rss = jax.lax.scan(step, start, jnp.arange(len(with_y)))[1]
-        return w[sizes], rss[sizes]
+        return jax.tree.map(
+            lambda a: a[sizes], jax.lax.scan(step, start, jnp.arange(len(with_y)))[1]
+        )
+
+    def margin(i: Array) -> Array:
+        return tie_margin(G, columns, fits.map(lambda fit: fit.w[i]))
 
     fits = G.map(fit)
-    scores = jnp.maximum(fits.score(lambda fit: fit[1]), 0)
-    margins = jax.vmap(lambda i: tie_margin(G, columns, fits.map(lambda fit: fit[0][i])))(
-        jnp.arange(len(sizes))
-    )
-    w = fits.value[0] if isinstance(G, Training) else fit(whole)[0]
+    scores = jnp.maximum(fits.score(lambda fit: fit.rss), 0)
+    margins = jax.vmap(margin)(jnp.arange(len(sizes)))
+    w, _, inflation = fit(whole) if isinstance(G, CrossValidation) else fits.value
+    inflation = jnp.maximum(inflation, fits.value.inflation.reshape(-1, len(sizes)).max(0))
     inside = jnp.arange(len(columns)) < sizes[:, None]
     supports, w = (jnp.zeros((len(sizes), d), a.dtype).at[:, columns].set(a) for a in (inside, w))
-    return Models(supports, w, scores, margins)
+    return Models(supports, w, scores, margins, inflation)
 
 
 def fit_masks(G: Scored, whole: Array, masks: Array, width: int) -> Models:
@@ -117,6 +131,8 @@ def _fit_subsets(
     whole = problems.whole
     models = fit_masks(cross_products(problems), augmented(whole), masks == 1, width)
     status = worst(data_status(problems), flag(Status.BAD_MASKS, (masks != 0) & (masks != 1)))
-    coefs, intercepts = whole.unscale(nan_if(status != Status.OK, models.w))
-    scores = nan_if(status != Status.OK, models.scores * score_unit(whole))
+    ruined = (status != Status.OK) | models.ruined
+    coefs, intercepts = whole.unscale(nan_if(ruined[:, None], models.w))
+    scores = nan_if(ruined, models.scores * score_unit(whole))
+    status = worst(status, flag(Status.ILL_CONDITIONED, ruined))
     return SubsetFits(status, names, masks == 1, coefs, intercepts, scores, scored_by)

@@ -16,6 +16,7 @@ from jaxreg._core.status import Status, flag, nan_if, worst
 from jaxreg._selection.exhaustive import best_masks, refuse_if_too_long
 from jaxreg._selection.masked import Models, fit_masks, fit_nested
 from jaxreg._selection.scores import (
+    CrossValidation,
     Scored,
     Training,
     augmented,
@@ -24,7 +25,7 @@ from jaxreg._selection.scores import (
     score_unit,
 )
 from jaxreg._selection.sizes import bic, choose_size, largest_size
-from jaxreg._selection.stepwise import backward_order, forward_order
+from jaxreg._selection.stepwise import backward_search, forward_order
 
 
 def best_subset(
@@ -137,8 +138,13 @@ def _forward(G: Scored, whole: Array, sizes: range) -> Models:
 
 
 def _backward(G: Scored, whole: Array, sizes: range) -> Models:
-    order = backward_order(*jax.lax.stop_gradient((G, whole)), sizes[0])
-    return fit_nested(G, whole, order[: sizes[-1]], np.array(sizes))
+    found = backward_search(*jax.lax.stop_gradient((G, whole)), sizes[0])
+    models = fit_nested(G, whole, found.order[: sizes[-1]], np.array(sizes))
+    models = models._replace(inflation=jnp.maximum(models.inflation, found.inflation))
+    if not isinstance(G, CrossValidation):
+        return models
+    scores = found.deficient_scores[: len(sizes)]
+    return models._replace(scores=jnp.where(jnp.isnan(scores), models.scores, scores.clip(0)))
 
 
 Search = Callable[[Scored, Array, range], Models]
@@ -157,9 +163,7 @@ def _select(search: Search, data: Data, sizes: range, k: int | None) -> Selectio
     )
 
 
-@functools.partial(
-    jax.jit, static_argnames=("search", "sizes", "k", "fit_intercept", "names", "scored_by")
-)
+@functools.partial(jax.jit, static_argnames=("search", "sizes", "k", "names", "scored_by"))
 def _kernel(
     problems: Problems,
     *,
@@ -177,7 +181,11 @@ def _kernel(
     rows = (problems.train or whole).count.min()
     models = models._replace(scores=jnp.where(size + fit_intercept <= rows, models.scores, jnp.inf))
     needed = len(whole.x_scale) + 1 if search is _backward else (k or 0) + fit_intercept
-    status = worst(data_status(problems), flag(Status.TOO_FEW_ROWS, rows < needed))
+    status = worst(
+        data_status(problems),
+        flag(Status.TOO_FEW_ROWS, rows < needed),
+        flag(Status.ILL_CONDITIONED, models.ruined),
+    )
     ruined = status != Status.OK
 
     criteria = None
@@ -185,5 +193,19 @@ def _kernel(
         criteria = nan_if(ruined, bic(models, size, unit, rows, fit_intercept))
     chosen = choose_size(models, criteria) if k is None else sizes.index(k)
     coefs, intercepts = whole.unscale(nan_if(ruined, models.w))
-    each = models.supports & ~ruined, coefs, intercepts, nan_if(ruined, models.scores * unit)
-    return Selection(status, names, *(a[chosen] for a in each), size, *each, criteria, scored_by)
+    supports, scores = models.supports & ~ruined, nan_if(ruined, models.scores * unit)
+    return Selection(
+        status=status,
+        columns=names,
+        support=supports[chosen],
+        coef=coefs[chosen],
+        intercept=intercepts[chosen],
+        score=scores[chosen],
+        sizes=size,
+        supports=supports,
+        coefs=coefs,
+        intercepts=intercepts,
+        scores=scores,
+        criteria=criteria,
+        scored_by=scored_by,
+    )

@@ -1,6 +1,6 @@
 """Forward and backward search: each step scores every column at once, then sweeps the best."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -54,14 +54,26 @@ def forward_order(G: Scored, steps: int) -> Array:
     return jax.lax.scan(step, (G.map(start), jnp.ones(d, bool)), jnp.arange(steps))[1]
 
 
-def backward_order(G: Scored, whole: Array, least: int) -> Array:
-    """All columns: the `least` that are never dropped, then the others, the last dropped first."""
+class Backward(NamedTuple):
+    order: Array  # the columns that are never dropped, then the others, the last dropped first
+    inflation: Array  # of the full model, whose error every step inherits
+    # By size, the score where a fold has dependent columns of its own, and NaN elsewhere. That fold
+    # leaves out the highest of them, which a refit in `order` may not.
+    deficient_scores: Array
+
+
+def backward_search(G: Scored, whole: Array, least: int) -> Backward:
+    """Drop columns until `least` are left."""
     d = len(whole) - 1
     columns, full = jnp.arange(d), G.map(lambda G: sweep_all(G, d))
     by_training = isinstance(G, Training)
     dependent = (full.value if by_training else sweep_all(whole, d)).inside[:d] == 0
 
-    def step(state: tuple[Scored, Array], _: None) -> tuple[tuple[Scored, Array], Array]:
+    def score_if_deficient(swept: Scored, kept: Array) -> Array:
+        deficient = (kept & ~dependent & (swept.value.inside[..., :d] == 0)).any()
+        return jnp.where(deficient, swept.score(lambda s: s.diagonal[d]), jnp.nan)
+
+    def step(state: tuple[Scored, Array], _: None) -> tuple[tuple[Scored, Array], Any]:
         swept, kept = state
 
         def rise(s: Swept) -> Array:
@@ -82,10 +94,12 @@ def backward_order(G: Scored, whole: Array, least: int) -> Array:
             waiting = still_kept & s.can_enter(slice(d))
             return s.sweep(waiting.argmax(), waiting.any())
 
-        return (swept.map(drop), still_kept), j
+        return (swept.map(drop), still_kept), (j, score_if_deficient(swept, kept))
 
-    (_, kept), dropped = jax.lax.scan(step, (full, jnp.ones(d, bool)), length=d - least)
-    return jnp.append(jnp.argsort(~kept)[:least], dropped[::-1])
+    end, (dropped, scores) = jax.lax.scan(step, (full, jnp.ones(d, bool)), length=d - least)
+    order = jnp.append(jnp.argsort(~end[1])[:least], dropped[::-1])
+    scores = jnp.append(score_if_deficient(*end), scores[::-1])
+    return Backward(order, full.value.inflation().max(), scores)
 
 
 def _among(allowed: Array, scores: Array) -> Array:
