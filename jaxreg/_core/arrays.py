@@ -38,7 +38,8 @@ def numpy_or_jit(f: Callable[..., Any]) -> Callable[..., Any]:
 
 def dot(a: Array, b: Array) -> Array:
     """`a @ b` at full precision: a GPU would otherwise round float32 factors to TF32."""
-    return jnp.matmul(a, b, precision="highest") if has_jax(a, b) else a @ b
+    on_host = isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
+    return a @ b if on_host else jnp.matmul(a, b, precision="highest")
 
 
 def outer(a: Array, b: Array) -> Array:

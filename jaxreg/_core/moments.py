@@ -4,8 +4,6 @@
 """
 
 import dataclasses
-import functools
-import operator
 from typing import NamedTuple
 
 import jax
@@ -99,21 +97,27 @@ def moments(rows: Rows) -> Moments:
         # Starting from a row that counts makes a constant column exactly zero.
         anchor = values[weight.argmax()]
         values = values - anchor
-        remainder = dot(weight, values) / total
+        remainder = _sum_over_rows(weight, values) / total
         values -= remainder
         return values, Mean(anchor, remainder)
 
     (X, x_mean), (y, y_mean) = centre(rows.X), centre(rows.y)
     wX = X if rows.weight is None else weight[:, None] * X  # NumPy halves the work of X.T @ X
-    centred = Products(_cross_product(wX, X), dot(y, wX), dot(weight * y, y))
+    centred = Products(_sum_over_rows(wX, X), _sum_over_rows(y, wX), (weight * y * y).sum())
     return Moments((weight > 0).sum().astype(y.dtype), total, x_mean, y_mean, centred)
 
 
-def _cross_product(A: Array, B: Array) -> Array:
-    """AᵀB in chunks of rows, as rounding error piles up along one sum of millions."""
-    chunk = max(2**15, -(-len(A) // 64))
-    parts = (dot(A[i : i + chunk].T, B[i : i + chunk]) for i in range(0, len(A), chunk))
-    return functools.reduce(operator.add, parts)
+def _sum_over_rows(A: Array, B: Array) -> Array:
+    """AᵀB for a matrix or vector each, in chunks, as rounding error piles up along a long sum.
+
+    BLAS splits its sums itself, but XLA does not when the matrices are narrow.
+    """
+    n, chunk = len(A), max(4 * A.size // len(A), 64 if has_jax(A) else 2**15)
+    if n <= 2 * chunk:
+        return dot(A.T, B)
+    rest = n % chunk
+    a, b = (M[rest:].reshape(n // chunk, chunk, -1) for M in (A, B))
+    return dot(a.mT, b).sum(0).reshape(A.shape[1:] + B.shape[1:]) + dot(A[:rest].T, B[:rest])
 
 
 def moments_of_parts(rows: Rows, table: Array) -> Moments:
