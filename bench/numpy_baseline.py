@@ -1,4 +1,4 @@
-"""jaxreg's algorithms in NumPy: as textbook loops, which the tests trust, and batched for speed."""
+"""The textbook algorithms in NumPy: as plain loops, which the tests trust, and batched."""
 
 import itertools
 from typing import NamedTuple

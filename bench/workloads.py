@@ -1,6 +1,7 @@
 """The jobs that are timed: our call, its rivals, and how their answers are compared with ours."""
 
 import collections
+import itertools
 import math
 from collections.abc import Callable
 from functools import partial
@@ -27,29 +28,37 @@ class Workload(NamedTuple):
 
 
 def _selection_difference(selection, best):
-    worst = 0.0
-    for size, support, score in zip(
-        selection.sizes, selection.supports, selection.scores, strict=True
-    ):
+    differences = []
+    for i, size in enumerate(selection.sizes):
         if size in best:
             columns, theirs = best[size]
-            if columns != set(np.flatnonzero(support)):
+            if columns != set(np.flatnonzero(selection.supports[i])):
                 return math.inf
-            worst = max(worst, 0 if theirs is None else abs(theirs / score - 1))
-    return worst
+            differences.append(0 if theirs is None else abs(theirs / selection.scores[i] - 1))
+    return np.max(differences)
 
 
-def _sampled(make_scorer, counts, exhaustive, selection):
+def _step(search, selection, size):
+    """The candidates of the step that led a stepwise search to `size`."""
+    if search is jaxreg.forward_selection:
+        before = selection.supports[size - 1]
+        return [(*np.flatnonzero(before), j) for j in np.flatnonzero(~before)]
+    return list(itertools.combinations(np.flatnonzero(selection.supports[size + 1]), size))
+
+
+def _sampled(make_scorer, counts, search, selection):
     """Time a sample of the candidates, of which `counts` gives the number for each size.
 
-    The answer is the scorer's own score for each of our winners, unless the search is exhaustive
-    and a sampled subset beats that winner.
+    The answer is the scorer's own score for each of our winners. It also repeats three steps of a
+    stepwise search in full, and lets the sample compete with the winners of an exhaustive one.
     """
     rng, (setup, scorer, _) = np.random.default_rng(0), warm(make_scorer, 0.1)
-    d, total = scorer.X.shape[1], sum(counts.values())
-    best = {}
+    d, total, exhaustive = scorer.X.shape[1], sum(counts.values()), search is jaxreg.best_subset
+    largest, best = selection.sizes[-1], {}
     for size, support in zip(selection.sizes, selection.supports, strict=True):
-        best[size] = set(np.flatnonzero(support)), scorer.scores([np.flatnonzero(support)])[0]
+        repeat = not exhaustive and size in (2, largest // 2, largest - 1)
+        model = scorer.best(_step(search, selection, size) if repeat else [np.flatnonzero(support)])
+        best[size] = set(model.columns), model.score
     number, seconds = 8, 0.0
     while seconds < 0.5:
         number *= 2
@@ -68,9 +77,8 @@ def _sampled(make_scorer, counts, exhaustive, selection):
 
 def _search(name, search, X, y, counts, others, target, **options):
     scorers = {LOOP: baseline.Loop, BATCHED: baseline.Batched}
-    exhaustive = search is jaxreg.best_subset
     rivals = {
-        label: partial(_sampled, partial(scorer, X, y, cv=options.get("cv")), counts, exhaustive)
+        label: partial(_sampled, partial(scorer, X, y, cv=options.get("cv")), counts, search)
         for label, scorer in scorers.items()
     }
     rivals |= {label: lambda _, peer=peer: peer(X, y) for label, peer in others.items()}

@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, dot, namespace, numpy_or_jit
+from jaxreg._core.arrays import Array, numpy_or_jit
 from jaxreg._core.data import read_data
-from jaxreg._core.folds import Folds
+from jaxreg._core.folds import PADDING
 from jaxreg._core.moments import Rows
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Fit
@@ -67,29 +68,35 @@ def validation_loss(
     data = read_data(X, y, sample_weight, fit_intercept, validation, cv, others=lam)
     _, train, test = data.problems()
     kernel, options = (lasso_kernel, lasso_options(**options)) if valid else (ridge_kernel, {})
-    fits = data.mode.run(_fit_folds, train, test, lam, kernel=kernel, options=(*options.items(),))
+    fits = data.run(_fit_folds, train, test, lam, kernel=kernel, options=(*options.items(),))
     # Residuals keep digits that held-out cross-products lose when the fit is close.
-    rows = data.mode.cast(_held_out_rows(data.validation or data.rows, data.folds, train))
-    loss = _mean_error(rows, fits.coef)
+    rows = data.validation or data.rows
+    table = np.arange(len(rows.y))[None] if data.folds is None else data.folds.test
+    fold, place = np.nonzero(table != PADDING)
+    held_out = data.mode.cast(_held_out_rows(rows, table[fold, place], fold, train, test))
+    loss = _mean_error(held_out, fold, fits.coef)
     return loss if data.mode.on_host else nan_if(fits.status != Status.OK, loss)
+
+
+def _by_fold(problem: Problem) -> Problem:
+    """A validation set is one fold."""
+    return problem if problem.weight.ndim else jax.tree.map(lambda a: a[None], problem)
 
 
 @functools.partial(jax.jit, static_argnames=("kernel", "options"))
 def _fit_folds(train: Problem, test: Problem, lam: Array, *, kernel: Any, options: Any) -> Fit:
-    fits = jax.vmap(lambda problem: kernel(problem, lam, **dict(options)))(train)
+    fits = jax.vmap(lambda problem: kernel(problem, lam, **dict(options)))(_by_fold(train))
     return dataclasses.replace(fits, status=worst(fits.status.max(), test.status()))
 
 
 @numpy_or_jit
-def _held_out_rows(rows: Rows, folds: Folds | None, train: Problem) -> Rows:
-    """Each fold's held-out rows about its training centres, with weights that sum to 1 in all."""
-    xp = namespace(rows)
-    X, y, weight = rows.take(xp.arange(len(rows.y))[None] if folds is None else folds.test)
-    weight = weight / xp.sum(weight, axis=1, keepdims=True) / len(y)
-    return Rows(X - train.x_centre[:, None], y - train.y_centre[:, None], weight)
+def _held_out_rows(rows: Rows, index: Array, fold: Array, train: Problem, test: Problem) -> Rows:
+    """The rows at `index`, about their folds' training centres, with weights that sum to 1."""
+    (X, y, weight), train, totals = rows.take(index), _by_fold(train), _by_fold(test).weight
+    X = X - train.origin[fold] - train.x_centre[fold]
+    return Rows(X, y - train.y_centre[fold], weight / totals[fold] / len(totals))
 
 
 @numpy_or_jit
-def _mean_error(rows: Rows, coefs: Array) -> Array:
-    residuals = rows.y - dot(rows.X, coefs[..., None])[..., 0]
-    return (rows.weight * residuals**2).sum()
+def _mean_error(rows: Rows, fold: Array, coefs: Array) -> Array:
+    return (rows.weight * (rows.y - (rows.X * coefs[fold]).sum(1)) ** 2).sum()

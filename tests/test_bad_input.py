@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from sklearn.model_selection import GroupKFold
 
 import jaxreg
 from jaxreg import Status
@@ -34,6 +35,7 @@ BAD_DATA = [
     ({"X": put(X, (3, 2), np.nan)}, "X holds nan at row 3, column 2"),
     ({"X": put(X, (3, 2), None)}, "X must be numeric, but holds None at row 3, column 2"),
     ({"X": np.ma.masked_equal(X, X[4, 1])}, "X has a masked entry at row 4, column 1"),
+    ({"X": pd.DataFrame(put(X, (3, 2), np.nan)).convert_dtypes()}, "nan at row 3, column 2"),
     ({"X": X * 1e200}, "too large to square"),
     ({"X": X * 1e-200}, "too small"),
     ({"X": X[:, 0]}, r"X must have shape \(rows, columns\).*reshape"),
@@ -71,6 +73,9 @@ BAD_HELD_OUT = [
     ({"validation": (X[:, 1:], y)}, "validation X has 6 columns"),
     ({"validation": (X, put(y, 2, np.nan))}, "validation y holds nan at row 2"),
     ({"validation": (X, y, -(y**2))}, "validation weights is negative"),
+    ({"validation": (put(X, (3, 1), 1e160), y)}, "too large to square"),
+    ({"validation": (X, put(y, 3, 1e160))}, "too large to square"),
+    ({"cv": GroupKFold(3)}, r"cv could not split.*splitter.split\(X, y, groups\)"),
     ({"cv": 1}, "cv is 1"),
     ({"cv": n + 1}, f"cv is {n + 1}, with {n} rows"),
     ({"cv": 2.5}, "cv must be a whole number"),
@@ -155,7 +160,7 @@ def test_traced_values_ruin_only_their_own_problem(call):
     ]
     *data, statuses = map(np.stack, zip(*cases, strict=True))
     batch = jax.vmap(lambda X, y, weight: call(X, y, sample_weight=weight))(*data)
-    coefs = getattr(batch, "coefs", None) if hasattr(batch, "coefs") else batch.coef
+    coefs = batch.coefs if hasattr(batch, "coefs") else batch.coef
     assert list(batch.status) == list(statuses)
     assert np.isfinite(coefs[0]).all()
     assert np.isnan(coefs[1:]).all()

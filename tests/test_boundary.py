@@ -99,9 +99,19 @@ def test_offsets_cost_no_digits_in_float32(call):
         call(timestamps, y, sample_weight=jnp.ones(len(y))),
     ):
         assert_allclose(mixed.coef, expected.coef, atol=1e-4)
+        assert_allclose(mixed.predict(timestamps), expected.predict(timestamps), atol=1e-4)
         assert_allclose(mixed.intercept, expected.intercept, rtol=1e-3)
     whole = (100 * X).astype(np.int32) + 1_700_000_000
     assert_allclose(call(jnp.asarray(whole), y).coef, call(whole, y).coef, atol=1e-6)
+
+
+def test_a_traced_lam_keeps_the_digits_of_numpy_data():
+    timestamps, lams = X + 1.7e9, np.array([[1.0, 2, 3], [4, 5, 6]])
+    fits = jax.vmap(jax.vmap(partial(jaxreg.ridge, timestamps, y)))(lams)
+    expected = [[jaxreg.ridge(X, y, lam).predict(X) for lam in row] for row in lams]
+    assert_allclose(fits.predict(timestamps), np.moveaxis(expected, -1, 0), atol=1e-4)
+    jitted = jax.jit(lambda lam: jaxreg.ridge(timestamps, y, lam).predict(timestamps))
+    assert_allclose(jitted(1.0), expected[0][0], atol=1e-4)
 
 
 def test_new_rows_or_lam_compile_nothing(caplog):
@@ -139,6 +149,13 @@ def test_frames_are_matched_by_name():
     assert_allclose(selection.predict(shuffled), plain.predict(X))
     with pytest.raises(ValueError, match=r"lacks the training columns \['a'\]"):
         selection.predict(frame.drop(columns="a"))
+
+
+def test_labels_that_are_not_text():
+    frame = pd.DataFrame({False: X[:, 0], True: X[:, 1] > 3})
+    fit = jaxreg.ridge(frame, y, 1)
+    assert_allclose(fit.predict(frame.iloc[:2, ::-1]), fit.predict(frame)[:2])
+    assert repr(jaxreg.ridge(pd.DataFrame(X[:, :2]), y, 1).columns) == "(0, 1)"
 
 
 @pytest.mark.parametrize("call", [*CALLS, partial(jaxreg.fit_subsets, masks=np.eye(D))])

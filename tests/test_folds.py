@@ -40,6 +40,8 @@ def test_forms(cv, pairs):
         return fits.scores[0], jaxreg.validation_loss(jaxreg.ridge, 0, X[:, ::2], y, **options)
 
     expected = baseline.Loop(X, y, cv=pairs, sample_weight=WEIGHT).score([0, 2])
+    coef, _ = baseline.least_squares(X, y, [0, 2], WEIGHT)
+    assert_allclose(jaxreg.fit_subsets(X, y, MASK, cv=cv, sample_weight=WEIGHT).coefs[0], coef)
     assert_allclose(scores(X, y), expected, rtol=1e-10)
     assert_allclose(jax.jit(scores)(X, y), expected, rtol=1e-4)
 

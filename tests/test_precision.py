@@ -46,6 +46,15 @@ def test_float64(call):
         call(*with_near_duplicate(5e-7))
 
 
+@pytest.mark.parametrize("search", SEARCHES[:2])
+def test_ruined_sizes_leave_a_sound_choice(search):
+    X, y = with_near_duplicate(0.003)
+    selection = search(jnp.asarray(X), jnp.asarray(y))
+    assert selection.status == jaxreg.Status.OK
+    assert_allclose(selection.coef, search(X, y).coef, atol=1e-4)
+    assert selection.scores[D] == np.inf
+
+
 def test_one_ruined_subset_leaves_the_others():
     X, y = map(jnp.asarray, with_near_duplicate(0.003))
     fits = jaxreg.fit_subsets(X, y, np.tri(D)[:2])

@@ -76,9 +76,28 @@ def test_dependent_columns_and_ties(search, score, case):
     for seed in range(3):
         X, y = HARD[case](*problem(seed))
         selection = run(search, score, X, y)
-        check(selection, search, score, X, y, tolerance=1e-7)
-        if case == "noiseless":
-            assert selection.names == ("x2", "x5")
+        models = check(selection, search, score, X, y, tolerance=1e-7)
+        if case == "noiseless":  # a greedy step may take a wrong column on the way
+            exact = next(model for model in models if {2, 5} <= set(model.columns))
+            assert set(np.flatnonzero(selection.support)) == set(exact.columns)
+
+
+@each_search
+@pytest.mark.parametrize("score", SCORES[1:])
+def test_held_out_outliers(search, score):
+    for seed in range(5):
+        X, y = problem(seed)
+        X[-1, 5], X[0, 2] = 1e12, 1e5
+        check(run(search, score, X, y), search, score, X, y, tolerance=1e-7)
+
+
+@each_search
+def test_one_split_is_refitted_on_all_rows(search):
+    X, y = problem(0)
+    cv = [(np.arange(20), np.arange(20, 50))]
+    selection = search(X, y, cv=cv)
+    assert selection.scored_by == "cross-validation"
+    assert_equals_plain_loop(selection, search, X, y, cv=cv)
 
 
 @each_search

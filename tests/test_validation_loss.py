@@ -1,5 +1,7 @@
 """The held-out loss and its derivatives, against the plain loop and finite differences."""
 
+import tracemalloc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -99,6 +101,17 @@ def test_low_noise_keeps_its_digits_in_float32():
     X, y = make(200, 5, 5, snr=1e6)
     exact = jaxreg.validation_loss(jaxreg.ridge, 1e-3, X, y, cv=4)
     assert_allclose(jaxreg.validation_loss(jaxreg.ridge, jnp.array(1e-3), X, y, cv=4), exact, 1e-3)
+
+
+def test_memory_follows_the_rows_when_folds_are_unequal():
+    X, y = make(8000, 10, 3)
+    labels = np.maximum(np.arange(8000) - 4000, 0) // 40
+    jaxreg.validation_loss(jaxreg.ridge, 1, X, y, cv=labels)
+    tracemalloc.start()
+    jaxreg.validation_loss(jaxreg.ridge, 1, X, y, cv=labels)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 15 * X.nbytes
 
 
 def test_failure_is_never_a_number():

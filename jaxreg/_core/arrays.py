@@ -46,6 +46,22 @@ def outer(a: Array, b: Array) -> Array:
     return a[..., :, None] * b[..., None, :]
 
 
+def minus(array: Array, origin: Array) -> Array:
+    """`array - origin`, without first rounding a large offset to the float type of `origin`."""
+    if has_jax(array) or not has_jax(origin):
+        return _minus(array, origin)
+    near = array[:1].astype(origin.dtype)
+    return (array - near).astype(origin.dtype) + jax.lax.optimization_barrier(near - origin)
+
+
+@numpy_or_jit
+def _minus(array: Array, origin: Array) -> Array:
+    if array.dtype.kind not in "iu" or array.dtype.itemsize < 4:
+        return array - origin
+    low = array & 0xFF  # the rest of 32 bits fits a float32 exactly
+    return (array - low).astype(origin.dtype) - origin + low
+
+
 def computed_once(values: Any) -> Any:
     """Keep XLA from fusing the work on `values` into a larger loop, which would repeat it.
 

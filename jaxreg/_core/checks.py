@@ -28,6 +28,8 @@ def real_array(name: str, value: Any) -> Array:
         )
     if isinstance(value, list | tuple) and has_jax(value):
         value = jnp.asarray(value)
+    if hasattr(value, "iloc") and all(t.kind in "biuf" for t in _column_types(value)):
+        value = value.to_numpy(np.float64, na_value=np.nan)  # mixed columns would become objects
     try:
         array = value if isinstance(value, jax.Array) else np.asarray(value)
     except ValueError as error:
@@ -40,9 +42,12 @@ def real_array(name: str, value: Any) -> Array:
     return array.astype(np.float64, copy=False).view()
 
 
+def _column_types(value: Any) -> Any:
+    return value.dtypes if hasattr(value, "columns") else [getattr(value, "dtype", None)]
+
+
 def _refuse_non_numbers(name: str, value: Any, array: np.ndarray) -> None:
-    dtypes = value.dtypes if hasattr(value, "columns") else [getattr(value, "dtype", None)]
-    if any(type(dtype).__name__.startswith("Categorical") for dtype in dtypes):
+    if any(type(dtype).__name__.startswith("Categorical") for dtype in _column_types(value)):
         cause = "categorical values"
     elif array.dtype.kind in "USTmM":
         cause = "dates or times" if array.dtype.kind in "mM" else "text"
@@ -81,14 +86,15 @@ def matrix(name: str, X: Any, names: Names = None, columns: int | None = None) -
     """A table of features. `names` and `columns` describe the training table that it must match."""
     given = column_names(X)
     if names is not None and given is not None and given != names:
-        if missing := [column for column in names if column not in given]:
+        place = {column: j for j, column in enumerate(given)}
+        if missing := [column for column in names if column not in place]:
             raise ValueError(f"{name} lacks the training columns {missing}. Add them.")
-        if len(set(names)) < len(names):
+        if len(set(names)) < len(names) or len(place) < len(given):
             raise ValueError(
-                f"{name} cannot be matched by name, as the training columns repeat a name. "
-                "Keep their order, or rename them."
+                f"{name} cannot be matched by name, as columns share a name. "
+                "Keep the training order, or rename them."
             )
-        X = X[list(names)]
+        X = getattr(X, "iloc", X)[:, [place[column] for column in names]]
     X = real_array(name, X)
     if X.ndim != 2:
         raise ValueError(

@@ -1,11 +1,13 @@
 """The boundary: a call's data, checked, with its mode, and its reduction to problems."""
 
+import dataclasses
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, has_jax, numpy_or_jit
+from jaxreg._core.arrays import Array, has_jax, minus, numpy_or_jit
 from jaxreg._core.folds import Folds, make_folds
 from jaxreg._core.modes import Mode
 from jaxreg._core.moments import Rows, moments
@@ -16,7 +18,7 @@ MAX_PRODUCTS = 2**27  # cross-products over all folds: 1 GiB in float64
 
 class Problems(NamedTuple):
     whole: Problem  # all training rows
-    train: Problem | None = None  # with held-out data, one per fold
+    train: Problem | None = None  # with held-out data; stacked, if by folds
     test: Problem | None = None
 
 
@@ -30,11 +32,9 @@ class Data(NamedTuple):
     fit_intercept: bool
     fewest_rows: int  # in any training part, not counting rows known to have no weight
 
-    @property
-    def scored_by(self) -> str:
-        if self.folds is not None:
-            return "cross-validation"
-        return "training" if self.validation is None else "validation"
+    def run(self, kernel: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+        """Names stay out of the kernel, so that new ones compile nothing."""
+        return dataclasses.replace(self.mode.run(kernel, *args, **options), columns=self.names)
 
     def problems(self) -> Problems:
         return _reduce(
@@ -52,11 +52,15 @@ def _reduce(
         whole, train, test = split_moments(rows, validation, folds)
         fitted = make_problem(train, fit_intercept)
         held_out = make_held_out(test, train, fitted, fit_intercept)
-        problems = Problems(make_problem(whole, fit_intercept), fitted, held_out)
+        problems = Problems(
+            fitted if train is whole else make_problem(whole, fit_intercept), fitted, held_out
+        )
     if origin is None:
         return problems
     p = problems.whole
-    p = p._replace(x_centre=p.x_centre + origin[0], y_centre=p.y_centre + origin[1])
+    p = p._replace(
+        origin=origin[0], x_centre=p.origin + p.x_centre, y_centre=p.y_centre + origin[1]
+    )
     return problems._replace(whole=p)
 
 
@@ -139,12 +143,4 @@ def _origin(array: Array, row: Array) -> Array:
 
 
 def _about(origin: list[Array], rows: Rows) -> Rows:
-    return Rows(_minus(rows.X, origin[0]), _minus(rows.y, origin[1]), rows.weight)
-
-
-@numpy_or_jit
-def _minus(array: Array, origin: Array) -> Array:
-    if array.dtype.kind not in "iu":
-        return array - origin
-    low = array & 0xFF if array.dtype.itemsize >= 4 else 0  # the rest fits a float32 exactly
-    return (array - low).astype(origin.dtype) - origin + low
+    return Rows(minus(rows.X, origin[0]), minus(rows.y, origin[1]), rows.weight)

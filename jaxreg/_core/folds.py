@@ -33,13 +33,23 @@ def make_folds(cv: Any, y: Array) -> Folds:
     if isinstance(cv, str | bytes):
         raise TypeError(f"cv is {cv!r}. {_FORMS}")
     if hasattr(cv, "split"):
-        cv = cv.split(np.zeros((n, 1)), None if has_jax(y) else y)
+        cv = _split(cv, y)
     if isinstance(cv, Iterable) and not hasattr(cv, "shape"):
         cv = list(cv)
     checks.static("cv", cv)
     if isinstance(cv, list) and (not cv or isinstance(cv[0], tuple | list)):
         return _from_pairs(cv, n)
     return _from_labels(np.asarray(cv), n) if np.ndim(cv) else _contiguous(cv, n)
+
+
+def _split(splitter: Any, y: Array) -> list[Any]:
+    try:
+        return list(splitter.split(np.zeros((len(y), 1)), None if has_jax(y) else y))
+    except (ValueError, TypeError) as error:
+        raise ValueError(
+            f"cv could not split the rows: {error} "
+            "Call it yourself, and pass the result: cv=splitter.split(X, y, groups)."
+        ) from error
 
 
 def _contiguous(cv: Any, n: int) -> Folds:

@@ -41,7 +41,7 @@ class Mode(NamedTuple):
             result = jax.tree.map(lambda a: np.array(a)[()], kernel(*args, **options))
         status = Status(result.status)
         if status == Status.NOT_CONVERGED:
-            warnings.warn(status.message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(status.message, ConvergenceWarning, stacklevel=4)
         elif status != Status.OK:
             raise ValueError(status.message)
         return dataclasses.replace(result, status=status)

@@ -16,13 +16,15 @@ from jaxreg._core.moments import (
     moments_of_parts,
     sums_of_others,
 )
+from jaxreg._core.results import Anchor
 from jaxreg._core.status import Status, flag, worst
 
 
 class Problem(NamedTuple):
-    """The products of (X − x_centre) / x_scale and (y − y_centre) / y_scale."""
+    """The products of (X − origin − x_centre) / x_scale and (y − y_centre) / y_scale."""
 
     products: Products
+    origin: Array  # near the rows, and exact in float32, so that a cast loses none of x_centre
     x_centre: Array
     y_centre: Array
     x_scale: Array
@@ -30,13 +32,15 @@ class Problem(NamedTuple):
     weight: Array
     count: Array
 
-    def unscale(self, w: Array) -> tuple[Array, Array]:
-        """Coefficients and intercepts in the user's units."""
+    def unscale(self, w: Array) -> tuple[Array, Array, Anchor]:
+        """Coefficients and intercepts in the user's units, and where to predict from."""
         coef = w * (self.y_scale / self.x_scale)
-        return coef, self.y_centre - dot(coef, self.x_centre)
+        at_origin = self.y_centre - dot(coef, self.x_centre)
+        return coef, at_origin - dot(coef, self.origin), Anchor(self.origin, at_origin)
 
     def status(self) -> Array:
-        values = self.products.xy, self.x_scale, self.y_scale, self.x_centre, self.y_centre
+        squares = jnp.diagonal(self.products.xx, 0, -2, -1), self.products.yy
+        values = *squares, self.x_scale, self.y_scale, self.x_centre, self.y_centre
         return worst(
             flag(Status.BAD_WEIGHTS, ~((self.weight > 0) & (self.weight < jnp.inf))),
             flag(Status.BAD_DATA, ~jnp.isfinite(jnp.concatenate([a.ravel() for a in values]))),
@@ -65,8 +69,10 @@ def make_problem(m: Moments, fit_intercept: bool) -> Problem:
 
     products = m.centred if fit_intercept else m.about_zero()
     scales = norm(xp.diagonal(products.xx, 0, -2, -1), m.x_mean), norm(products.yy, m.y_mean)
-    centres = m.x_mean.value * fit_intercept, m.y_mean.value * fit_intercept
-    return Problem(_scaled(products, *scales), *centres, *scales, m.weight, m.count)
+    row, remainder = m.x_mean
+    origin = row if has_jax(row) else row.clip(-1e38, 1e38).astype(xp.float32).astype(row.dtype)
+    centres = (a * fit_intercept for a in (origin, row - origin + remainder, m.y_mean.value))
+    return Problem._make([_scaled(products, *scales), *centres, *scales, m.weight, m.count])
 
 
 def make_held_out(test: Moments, train: Moments, fitted: Problem, fit_intercept: bool) -> Problem:
@@ -79,12 +85,11 @@ def make_held_out(test: Moments, train: Moments, fitted: Problem, fit_intercept:
 def split_moments(
     rows: Rows, validation: Rows | None, folds: Folds | None
 ) -> tuple[Moments, Moments, Moments]:
-    """The moments of all training rows, then stacks of each fold's training and held-out parts."""
+    """The moments of all training rows, of those fitted and of those held out, stacked by fold."""
     if folds is None:
         assert validation is not None
         whole = moments(rows)
-        train, test = jax.tree.map(lambda a: a[None], (whole, moments(validation)))
-        return whole, train, test
+        return whole, whole, moments(validation)
     test = moments_of_parts(rows, folds.test)
     if folds.train is not None:
         return moments(rows), moments_of_parts(rows, folds.train), test

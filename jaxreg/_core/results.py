@@ -2,13 +2,13 @@
 
 import dataclasses
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, dot
+from jaxreg._core.arrays import Array, dot, minus
 from jaxreg._core.modes import Mode
 from jaxreg._core.status import Status
 
@@ -17,17 +17,28 @@ _MOST_NAMES = 12
 _STATIC = {"static": True}
 
 
+class Anchor(NamedTuple):
+    """A point near the data, and the prediction there.
+
+    Predictions start from it, as the intercept of data with a large offset keeps too few digits.
+    """
+
+    x: Array
+    prediction: Array
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class _Result:
     status: Any
-    columns: checks.Names = dataclasses.field(metadata=_STATIC)
+    anchor: Anchor
+    columns: checks.Names = dataclasses.field(default=None, kw_only=True, metadata=_STATIC)
 
     def __repr__(self) -> str:
         concrete = isinstance(self.status, int | np.generic | np.ndarray | jax.Array) and not any(
             isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self)
         )
         if not concrete or np.ndim(self.status) or np.asarray(self.status).dtype.kind != "i":
-            fields = (f"{name}={_outline(value)}" for name, value in vars(self).items())
+            fields = (f"{name}={_outline(a)}" for name, a in vars(self).items() if name != "anchor")
             return f"{type(self).__name__}({', '.join(fields)})"
         status = Status(int(self.status))
         title, *lines = jax.device_get(self)._lines()
@@ -37,10 +48,14 @@ class _Result:
     def _lines(self) -> list[str]:
         raise NotImplementedError
 
-    def _predict(self, X: Any, coef: Array, intercept: Array) -> Array:
-        X = checks.matrix("X", X, self.columns, coef.shape[-1])
-        X, coef, intercept = Mode.of((X, coef)).cast((X, coef, intercept))
-        return dot(X, coef.T) + intercept
+    def _predict(self, X: Any, coef: Array) -> Array:
+        d = coef.shape[-1]
+        X, (x, level) = checks.matrix("X", X, self.columns, d), self.anchor
+        if x.ndim > 1:  # a batch of results
+            return jax.vmap(lambda r, coef: r._predict(X, coef), out_axes=1)(self, coef)
+        mode = Mode.of((X, coef))
+        X, coef, level = mode.cast((minus(X, mode.cast(x)), coef, level))
+        return dot(X, coef.T) + level
 
     def _names(self, mask: Array) -> tuple[Hashable, ...]:
         if mask.ndim != 1:
@@ -93,7 +108,7 @@ class Fit(_Result):
 
     def predict(self, X: Any) -> Array:
         """`X @ coef + intercept`. The columns of a frame are matched by name."""
-        return self._predict(X, self.coef, self.intercept)
+        return self._predict(X, self.coef)
 
     def _lines(self) -> list[str]:
         used = self.coef != 0
@@ -143,7 +158,7 @@ class Selection(_Result):
 
     def predict(self, X: Any) -> Array:
         """Predict from all the columns, chosen or not. Those of a frame are matched by name."""
-        return self._predict(X, self.coef, self.intercept)
+        return self._predict(X, self.coef)
 
     def _lines(self) -> list[str]:
         chosen = self.sizes == self.support.sum()
@@ -183,7 +198,7 @@ class SubsetFits(_Result):
 
     def predict(self, X: Any) -> Array:
         """Predictions of shape (rows, masks)."""
-        return self._predict(X, self.coefs, self.intercepts)
+        return self._predict(X, self.coefs)
 
     def _lines(self) -> list[str]:
         shown = zip(self.scores[:_MOST_LINES], self.supports, strict=False)

@@ -34,7 +34,7 @@ _MESSAGES = {
     Status.OK: "The call succeeded.",
     Status.NOT_CONVERGED: (
         "The solver stopped before the duality gap reached tol. "
-        'Raise max_iter or tol, or use solver="auto".'
+        'Raise max_iter. "fista" and "ista" need many more steps than solver="auto".'
     ),
     Status.ILL_CONDITIONED: (
         "Columns of X are so nearly dependent that this precision cannot settle their "

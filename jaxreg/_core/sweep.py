@@ -58,9 +58,14 @@ class Swept(NamedTuple):
         return self.sweep(j, wanted & self.can_enter(j))
 
 
-def sweep_all(G: Array, count: Array) -> Swept:
-    """Sweep in the first `count` columns in order, but for those that depend on earlier ones."""
-    return jax.lax.fori_loop(0, count, lambda j, swept: swept.enter(j), Swept.empty(G))
+def sweep_all(G: Array, mask: Array) -> Swept:
+    """Sweep in the columns of `mask` in order, but for those that depend on earlier ones."""
+
+    def step(i: Array, swept: Swept) -> Swept:
+        return swept.enter((place <= i).sum())
+
+    place = mask.cumsum()
+    return jax.lax.fori_loop(0, place[-1], step, Swept.empty(G))
 
 
 def lowered(G: Array, count: int) -> Array:
@@ -98,11 +103,12 @@ def most_inflation(like: Array) -> float:
 def independent(G: Array, mask: Array) -> tuple[Array, Array]:
     """The columns in `mask` that depend on no earlier ones in it, and whether those are too
     ill-conditioned to solve for."""
+    mask &= jnp.diag(G) > 0
     G = restricted(jax.lax.stop_gradient(G), mask)
     # One factorisation usually shows that all eigenvalues are large enough. The sweep then takes
     # no step, where a `cond` would run it under `vmap`.
     fine = jnp.isfinite(cholesky(G - jnp.eye(len(G), dtype=G.dtype) / most_inflation(G))[-1, -1])
-    swept = sweep_all(G, jnp.where(fine, 0, len(G)))
+    swept = sweep_all(G, mask & ~fine)
     return mask & (fine | (swept.inside == 1)), swept.inflation() > most_inflation(G)
 
 

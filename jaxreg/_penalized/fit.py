@@ -5,7 +5,6 @@ from collections.abc import Callable
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array
-from jaxreg._core.checks import Names
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Fit
 from jaxreg._core.status import Status, flag, nan_if, worst
@@ -14,7 +13,7 @@ from jaxreg._penalized.implicit import Quadratic, Solution
 
 
 def penalized_fit(
-    problem: Problem, lam1: Array, lam2: Array, solve: Callable[[Quadratic], Solution], names: Names
+    problem: Problem, lam1: Array, lam2: Array, solve: Callable[[Quadratic], Solution]
 ) -> Fit:
     """Minimise the RSS + lam1 ‖coef‖₁ + lam2 ‖coef‖²."""
     l1 = lam1 / problem.x_scale / problem.y_scale
@@ -27,5 +26,5 @@ def penalized_fit(
     bad_lam = flag(Status.BAD_LAM, ~jnp.logical_and(lam1 >= 0, lam2 >= 0))
     status = worst(problem.status(), bad_lam, solution.status)
     ruined = status > Status.NOT_CONVERGED
-    coef, intercept = problem.unscale(nan_if(ruined, solution.w))
-    return Fit(status, names, coef, intercept, nan_if(ruined, solution.gap), solution.n_iter)
+    coef, intercept, anchor = problem.unscale(nan_if(ruined, solution.w))
+    return Fit(status, anchor, coef, intercept, nan_if(ruined, solution.gap), solution.n_iter)

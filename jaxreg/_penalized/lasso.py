@@ -57,7 +57,7 @@ def lasso(
     """
     lam, options = checks.nonnegative("lam", lam), lasso_options(solver, tol, max_iter)
     data = read_data(X, y, sample_weight, fit_intercept, others=lam)
-    return data.mode.run(lasso_kernel, data.problems().whole, lam, names=data.names, **options)
+    return data.run(lasso_kernel, data.problems().whole, lam, **options)
 
 
 def lasso_options(
@@ -70,20 +70,14 @@ def lasso_options(
     }
 
 
-@functools.partial(jax.jit, static_argnames=("names", "solver"))
+@functools.partial(jax.jit, static_argnames="solver")
 def lasso_kernel(
-    problem: Problem,
-    lam: Array,
-    *,
-    solver: Solver,
-    tol: Array,
-    max_iter: Array,
-    names: checks.Names = None,
+    problem: Problem, lam: Array, *, solver: Solver, tol: Array, max_iter: Array
 ) -> Fit:
     # A batched loop runs as long as its slowest member, which small batches keep in check.
     solve = vmap_in_batches(functools.partial(_solve, solver=solver), problem.products.xx.size)
     solve = implicitly_differentiated(solve)
-    return penalized_fit(problem, lam, 0, lambda q: solve(q, tol, jnp.int32(max_iter)), names)
+    return penalized_fit(problem, lam, 0, lambda q: solve(q, tol, jnp.int32(max_iter)))
 
 
 def _solve(q: Quadratic, tol: Array, max_iter: Array, *, solver: Solver) -> Solution:

@@ -1,6 +1,5 @@
 """Ridge regression, by a linear solve."""
 
-import functools
 from typing import Any
 
 import jax
@@ -35,14 +34,14 @@ def ridge(
     """
     lam = checks.nonnegative("lam", lam)
     data = read_data(X, y, sample_weight, fit_intercept, others=lam)
-    return data.mode.run(ridge_kernel, data.problems().whole, lam, names=data.names)
+    return data.run(ridge_kernel, data.problems().whole, lam)
 
 
-@functools.partial(jax.jit, static_argnames="names")
-def ridge_kernel(problem: Problem, lam: Array, *, names: checks.Names = None) -> Fit:
+@jax.jit
+def ridge_kernel(problem: Problem, lam: Array) -> Fit:
     # Least squares may give a dependent column 0. Ridge must share its weight out, or say so.
     needed = (lam > 0) & (jnp.diag(problem.products.xx) > 0)
-    return penalized_fit(problem, 0, lam, lambda q: _solve(q, needed), names)
+    return penalized_fit(problem, 0, lam, lambda q: _solve(q, needed))
 
 
 @implicitly_differentiated

@@ -22,6 +22,7 @@ from jaxreg._selection.scores import (
     cross_products,
     data_status,
     score_unit,
+    scored_by,
     tie_margin,
 )
 
@@ -120,19 +121,16 @@ def fit_subsets(
         if ((masks != 0) & (masks != 1)).any():
             raise ValueError(Status.BAD_MASKS.message)
         width = int(np.max(masks.sum(1)))
-    options = {"width": width, "names": data.names, "scored_by": data.scored_by}
-    return data.mode.run(_fit_subsets, data.problems(), masks, **options)
+    return data.run(_fit_subsets, data.problems(), masks, width=width)
 
 
-@functools.partial(jax.jit, static_argnames=("width", "names", "scored_by"))
-def _fit_subsets(
-    problems: Problems, masks: Array, *, width: int, names: checks.Names, scored_by: str
-) -> SubsetFits:
-    whole = problems.whole
-    models = fit_masks(cross_products(problems), augmented(whole), masks == 1, width)
+@functools.partial(jax.jit, static_argnames="width")
+def _fit_subsets(problems: Problems, masks: Array, *, width: int) -> SubsetFits:
+    whole, G = problems.whole, cross_products(problems)
+    models = fit_masks(G, augmented(whole), masks == 1, width)
     status = worst(data_status(problems), flag(Status.BAD_MASKS, (masks != 0) & (masks != 1)))
     ruined = (status != Status.OK) | models.ruined
-    coefs, intercepts = whole.unscale(nan_if(ruined[:, None], models.w))
+    coefs, intercepts, anchor = whole.unscale(nan_if(ruined[:, None], models.w))
     scores = nan_if(ruined, models.scores * score_unit(whole))
     status = worst(status, flag(Status.ILL_CONDITIONED, ruined))
-    return SubsetFits(status, names, masks == 1, coefs, intercepts, scores, scored_by)
+    return SubsetFits(status, anchor, masks == 1, coefs, intercepts, scores, scored_by(G))

@@ -90,20 +90,30 @@ def cross_products(problems: Problems) -> Scored:
     whole, train, test = problems
     if train is None or test is None:
         return Training(augmented(whole))
-    share = (train.y_scale / whole.y_scale) ** 2 * whole.weight / test.weight / len(test.weight)
-    G, H = augmented(train), augmented(test) * share[:, None, None]
-    return Validation(G[0], H[0]) if len(G) == 1 else CrossValidation(G, H)
+    share = (train.y_scale / whole.y_scale) ** 2 * whole.weight / test.weight / test.weight.size
+    kind = CrossValidation if share.ndim else Validation
+    return kind(augmented(train), augmented(test) * share[..., None, None])
+
+
+def scored_by(G: Scored) -> str:
+    return {Training: "training", Validation: "validation"}.get(type(G), "cross-validation")
 
 
 def data_status(problems: Problems) -> Array:
     return worst(*(problem.status() for problem in problems if problem is not None))
 
 
+def held_out_diagonal(G: Scored) -> Array:
+    """Training rows stand in for held-out ones with their own unit diagonal."""
+    if isinstance(G, Training):
+        return jnp.ones(len(G.value), G.value.dtype)
+    return jnp.diagonal(G.along_held_out, axis1=-2, axis2=-1)
+
+
 def tie_margin(G: Scored, columns: Array, w: Scored) -> Array:
     """How far rounding error may move the score of a model with coefficients w on `columns`."""
-    margin = 2 * rounding(w.value)
-    if isinstance(G, Training) or isinstance(w, Training):
-        return margin * (1 + (w.value**2).sum())
-    H = jnp.diagonal(G.along_held_out, axis1=-2, axis2=-1)
-    terms = H[..., columns] * w.value**2 + 2 * abs(w.value * w.along_held_out)
-    return margin * (H[..., -1].sum() + terms.sum())
+    H = held_out_diagonal(G)
+    terms = H[..., columns] * w.value**2
+    if not isinstance(w, Training):
+        terms += 2 * abs(w.value * w.along_held_out)
+    return 2 * rounding(H) * (H[..., -1].sum() + terms.sum())

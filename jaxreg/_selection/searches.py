@@ -9,20 +9,19 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core.arrays import Array
-from jaxreg._core.checks import Names
 from jaxreg._core.data import Data, Problems, read_data
 from jaxreg._core.results import Selection
 from jaxreg._core.status import Status, flag, nan_if, worst
 from jaxreg._selection.exhaustive import best_masks, refuse_if_too_long
 from jaxreg._selection.masked import Models, fit_masks, fit_nested
 from jaxreg._selection.scores import (
-    CrossValidation,
     Scored,
     Training,
     augmented,
     cross_products,
     data_status,
     score_unit,
+    scored_by,
 )
 from jaxreg._selection.sizes import bic, choose_size, largest_size
 from jaxreg._selection.stepwise import backward_search, forward_order
@@ -139,11 +138,9 @@ def _forward(G: Scored, whole: Array, sizes: range) -> Models:
 
 def _backward(G: Scored, whole: Array, sizes: range) -> Models:
     found = backward_search(*jax.lax.stop_gradient((G, whole)), sizes[0])
-    models = fit_nested(G, whole, found.order[: sizes[-1]], np.array(sizes))
+    models = fit_nested(G, whole, jnp.argsort(found.last_size)[: sizes[-1]], np.array(sizes))
     models = models._replace(inflation=jnp.maximum(models.inflation, found.inflation))
-    if not isinstance(G, CrossValidation):
-        return models
-    scores = found.deficient_scores[: len(sizes)]
+    scores = found.deficient_scores[sizes.start : sizes.stop]
     return models._replace(scores=jnp.where(jnp.isnan(scores), models.scores, scores.clip(0)))
 
 
@@ -151,52 +148,39 @@ Search = Callable[[Scored, Array, range], Models]
 
 
 def _select(search: Search, data: Data, sizes: range, k: int | None) -> Selection:
-    return data.mode.run(
-        _kernel,
-        data.problems(),
-        search=search,
-        sizes=sizes,
-        k=k,
-        fit_intercept=data.fit_intercept,
-        names=data.names,
-        scored_by=data.scored_by,
-    )
+    options = {"search": search, "sizes": sizes, "k": k, "fit_intercept": data.fit_intercept}
+    return data.run(_kernel, data.problems(), **options)
 
 
-@functools.partial(jax.jit, static_argnames=("search", "sizes", "k", "names", "scored_by"))
+@functools.partial(jax.jit, static_argnames=("search", "sizes", "k"))
 def _kernel(
-    problems: Problems,
-    *,
-    search: Search,
-    sizes: range,
-    k: int | None,
-    fit_intercept: bool,
-    names: Names,
-    scored_by: str,
+    problems: Problems, *, search: Search, sizes: range, k: int | None, fit_intercept: bool
 ) -> Selection:
     whole, G, size = problems.whole, cross_products(problems), jnp.array(sizes)
     models, unit = search(G, augmented(whole), sizes), score_unit(whole)
 
     # Traced weights can leave fewer rows than the shapes promised.
     rows = (problems.train or whole).count.min()
-    models = models._replace(scores=jnp.where(size + fit_intercept <= rows, models.scores, jnp.inf))
     needed = len(whole.x_scale) + 1 if search is _backward else (k or 0) + fit_intercept
+    models = models._replace(scores=jnp.where(size + fit_intercept <= rows, models.scores, jnp.inf))
+
+    criteria = bic(models, size, unit, rows, fit_intercept) if isinstance(G, Training) else None
+    chosen = choose_size(models, criteria) if k is None else sizes.index(k)
     status = worst(
         data_status(problems),
         flag(Status.TOO_FEW_ROWS, rows < needed),
-        flag(Status.ILL_CONDITIONED, models.ruined),
+        flag(Status.ILL_CONDITIONED, models.ruined[chosen]),
     )
-    ruined = status != Status.OK
+    failed = status != Status.OK
 
-    criteria = None
-    if isinstance(G, Training):
-        criteria = nan_if(ruined, bic(models, size, unit, rows, fit_intercept))
-    chosen = choose_size(models, criteria) if k is None else sizes.index(k)
-    coefs, intercepts = whole.unscale(nan_if(ruined, models.w))
-    supports, scores = models.supports & ~ruined, nan_if(ruined, models.scores * unit)
+    def reported(values: Array) -> Array:
+        return nan_if(failed, jnp.where(models.ruined, jnp.inf, values))
+
+    supports, scores = models.supports & ~failed, reported(models.scores * unit)
+    coefs, intercepts, anchor = whole.unscale(nan_if((failed | models.ruined)[:, None], models.w))
     return Selection(
         status=status,
-        columns=names,
+        anchor=anchor._replace(prediction=anchor.prediction[chosen]),
         support=supports[chosen],
         coef=coefs[chosen],
         intercept=intercepts[chosen],
@@ -206,6 +190,6 @@ def _kernel(
         coefs=coefs,
         intercepts=intercepts,
         scores=scores,
-        criteria=criteria,
-        scored_by=scored_by,
+        criteria=None if criteria is None else reported(criteria),
+        scored_by=scored_by(G),
     )

@@ -1,13 +1,13 @@
 """Forward and backward search: each step scores every column at once, then sweeps the best."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, dot
 from jaxreg._core.sweep import Swept, inverse, lowered, sweep_all
-from jaxreg._selection.scores import Scored, Training, tie_margin
+from jaxreg._selection.scores import CrossValidation, Scored, held_out_diagonal, tie_margin
 
 
 class _Deferred(NamedTuple):
@@ -55,51 +55,70 @@ def forward_order(G: Scored, steps: int) -> Array:
 
 
 class Backward(NamedTuple):
-    order: Array  # the columns that are never dropped, then the others, the last dropped first
+    size: Array  # of the model that is next to be scored
+    last_size: Array  # by column, the size of the smallest model that holds it; 0 while it is kept
     inflation: Array  # of the full model, whose error every step inherits
     # By size, the score where a fold has dependent columns of its own, and NaN elsewhere. That fold
-    # leaves out the highest of them, which a refit in `order` may not.
+    # leaves out the highest of them, which a refit in another order may not.
     deficient_scores: Array
 
 
 def backward_search(G: Scored, whole: Array, least: int) -> Backward:
-    """Drop columns until `least` are left."""
+    """Drop one column from each model, down to that of size `least`."""
     d = len(whole) - 1
-    columns, full = jnp.arange(d), G.map(lambda G: sweep_all(G, d))
-    by_training = isinstance(G, Training)
-    dependent = (full.value if by_training else sweep_all(whole, d)).inside[:d] == 0
+    columns, by_folds = jnp.arange(d), isinstance(G, CrossValidation)
+    independent = sweep_all(whole, columns >= 0).inside[:d] == 1 if by_folds else None
 
-    def score_if_deficient(swept: Scored, kept: Array) -> Array:
-        deficient = (kept & ~dependent & (swept.value.inside[..., :d] == 0)).any()
-        return jnp.where(deficient, swept.score(lambda s: s.diagonal[d]), jnp.nan)
-
-    def step(state: tuple[Scored, Array], _: None) -> tuple[tuple[Scored, Array], Any]:
-        swept, kept = state
+    def step(state: tuple[Backward, Scored]) -> tuple[Backward, Scored]:
+        found, swept = state
+        kept = found.last_size == 0
+        left_out = kept & (swept.value.inside[..., :d] == 0)
+        dependent = left_out if independent is None else kept & ~independent
 
         def rise(s: Swept) -> Array:
-            w = s.coefficients(d)[:d]
-            rise = -(w**2) / jnp.where(s.inside == 1, s.diagonal, 1)[:d]
-            return rise if by_training else rise - _gain_of_stand_in(s, kept)
+            rise = -(s.coefficients(d)[:d] ** 2) / jnp.where(s.inside == 1, s.diagonal, 1)[:d]
+            return rise - _gain_of_stand_in(s, kept) if by_folds else rise
 
         scores = _among(kept, swept.score(rise))
         margin = tie_margin(G, slice(d), swept.map(lambda s: s.coefficients(d)[:d]))
-        due = jnp.where((kept & dependent).any(), dependent, scores <= scores.min() + margin)
-        j = jnp.where(kept & due, columns, 0).max()
-        still_kept = kept & (columns != j)
+        due = jnp.where(dependent.any(), dependent, kept & ~(scores > scores.min() + margin))
+        j = jnp.where(due, columns, -1).max()
 
         def drop(s: Swept) -> Swept:
             s = s.sweep(j, s.inside[j] == 1)
-            if by_training:
-                return s
-            waiting = still_kept & s.can_enter(slice(d))
-            return s.sweep(waiting.argmax(), waiting.any())
+            waiting = kept & (columns != j) & s.can_enter(slice(d))
+            return s.sweep(waiting.argmax(), waiting.any()) if by_folds else s
 
-        return (swept.map(drop), still_kept), (j, score_if_deficient(swept, kept))
+        score = jnp.where(
+            (left_out & ~dependent).any(), swept.score(lambda s: s.diagonal[d]), jnp.nan
+        )
+        return Backward(
+            found.size - 1,
+            jnp.where(columns == j, found.size, found.last_size),
+            found.inflation,
+            found.deficient_scores.at[found.size].set(score),
+        ), swept.map(drop)
 
-    end, (dropped, scores) = jax.lax.scan(step, (full, jnp.ones(d, bool)), length=d - least)
-    order = jnp.append(jnp.argsort(~end[1])[:least], dropped[::-1])
-    scores = jnp.append(score_if_deficient(*end), scores[::-1])
-    return Backward(order, full.value.inflation().max(), scores)
+    def held_out_spread(found: Backward) -> Array:
+        H = held_out_diagonal(G)
+        return jnp.where(jnp.append(found.last_size == 0, True), H, 0).max()
+
+    def from_fresh_sweeps(found: Backward) -> Backward:
+        """A column with held-out outliers leaves large errors behind, so start again after it."""
+        swept = G.map(lambda G: sweep_all(G, found.last_size == 0))
+        found = found._replace(
+            inflation=jnp.maximum(found.inflation, swept.value.inflation().max())
+        )
+        floor = held_out_spread(found) / 100
+
+        def goes_on(state: tuple[Backward, Scored]) -> Array:
+            return (state[0].size >= least) & ~(held_out_spread(state[0]) < floor)
+
+        return jax.lax.while_loop(goes_on, step, (found, swept))[0]
+
+    nothing = jnp.zeros(d + 1, whole.dtype)
+    start = Backward(jnp.array(d), jnp.zeros(d, int), nothing[0], nothing)
+    return jax.lax.while_loop(lambda found: found.size >= least, from_fresh_sweeps, start)
 
 
 def _among(allowed: Array, scores: Array) -> Array:
