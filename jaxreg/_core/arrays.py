@@ -46,6 +46,11 @@ def outer(a: Array, b: Array) -> Array:
     return a[..., :, None] * b[..., None, :]
 
 
+def is_wide_integer(array: Array) -> bool:
+    """Can it hold whole numbers that a float32 cannot?"""
+    return array.dtype.kind in "iu" and array.dtype.itemsize >= 4
+
+
 def minus(array: Array, origin: Array) -> Array:
     """`array - origin`, without first rounding a large offset to the float type of `origin`."""
     if has_jax(array) or not has_jax(origin):
@@ -56,7 +61,7 @@ def minus(array: Array, origin: Array) -> Array:
 
 @numpy_or_jit
 def _minus(array: Array, origin: Array) -> Array:
-    if array.dtype.kind not in "iu" or array.dtype.itemsize < 4:
+    if not is_wide_integer(array):
         return array - origin
     low = array & 0xFF  # the rest of 32 bits fits a float32 exactly
     return (array - low).astype(origin.dtype) - origin + low

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, has_jax, minus, numpy_or_jit
+from jaxreg._core.arrays import Array, has_jax, is_wide_integer, minus, numpy_or_jit
 from jaxreg._core.folds import Folds, make_folds
 from jaxreg._core.modes import Mode
 from jaxreg._core.moments import Rows, moments
@@ -135,7 +135,7 @@ def _fewest_rows(folds: Folds, counted: np.ndarray) -> int:
 
 def _loses_digits(array: Array) -> bool:
     """Might a cast to JAX's dtype round away what varies, beside a large offset?"""
-    return not has_jax(array) or (array.dtype.kind in "iu" and array.dtype.itemsize >= 4)
+    return not has_jax(array) or is_wide_integer(array)
 
 
 def _origin(array: Array, row: Array) -> Array:
