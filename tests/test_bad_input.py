@@ -128,8 +128,14 @@ WIDE = np.random.default_rng(0).standard_normal((120, 100))
         (lambda: jaxreg.lasso(X, y, 1, max_iter=0.5), "max_iter must be a whole number"),
         (lambda: jaxreg.soft_threshold(y, -1), "t is negative"),
         (lambda: jaxreg.soft_threshold(y, [1, 2]), "t has shape"),
-        (lambda: jaxreg.best_subset(WIDE, WIDE[:, 0]), r"1\.3e\+30 subsets.*forward_selection"),
-        (lambda: jaxreg.best_subset(WIDE, WIDE[:, 0], k=10), r"1\.7e\+13 subsets"),
+        (
+            lambda: jaxreg.best_subset(WIDE, WIDE[:, 0], cv=7),
+            r"1\.3e\+30 subsets.*forward_selection",
+        ),
+        (
+            lambda: jaxreg.best_subset(WIDE, WIDE[:, 0], k=10, solver="exhaustive"),
+            r"1\.7e\+13 subsets",
+        ),
         (lambda: jaxreg.backward_selection(WIDE.T, WIDE[0]), "Use forward_selection"),
         (lambda: jaxreg.fit_subsets(X, y, np.ones(D)), "masks has shape"),
         (lambda: jaxreg.fit_subsets(X, y, [np.arange(D)]), "not column indices"),

@@ -11,13 +11,15 @@ import jaxreg
 from bench import numpy_baseline as baseline
 from bench.problems import make
 from jaxreg._selection import all_subsets, exhaustive, partial_subsets, small_subsets
+from jaxreg._selection.job import Job
+from jaxreg._selection.units import Units
 from tests.helpers import HARD, SCORES, arguments, assert_equals_plain_loop, problem
 
 
 @pytest.fixture
 def force(monkeypatch):
     def force(route, lanes):
-        monkeypatch.setattr(exhaustive, "fastest_route", lambda d, sizes: route)
+        monkeypatch.setattr(exhaustive, "fastest_route", lambda job: route)
         monkeypatch.setattr(partial_subsets, "batch_size", lambda entries: lanes)
         jax.clear_caches()
 
@@ -66,11 +68,11 @@ def test_ties_that_no_single_swap_connects(force, route):
     ("d", "k", "options"), [(45, 4, {}), (60, 3, {"cv": 3}), (300, 2, {}), (24, 22, {})]
 )
 def test_few_of_many_columns(d, k, options):
-    assert exhaustive.fastest_route(d, range(k, k + 1)) is small_subsets
+    assert exhaustive.fastest_route(Job(Units(0, (1,) * d), range(k, k + 1), 1)) is small_subsets
     for seed in range(2):
         X, y = make(120, d, 8, rho=0.8, snr=1, seed=seed)
         (model,) = baseline.best_subset(baseline.Batched(X, y, **options), [k])
-        selection = jaxreg.best_subset(X, y, k, **options)
+        selection = jaxreg.best_subset(X, y, k, solver="exhaustive", **options)
         assert tuple(np.flatnonzero(selection.support)) == model.columns
         assert_allclose(selection.score, model.score, rtol=1e-9)
 
@@ -91,5 +93,7 @@ def test_few_of_many_columns_under_nested_vmap(x64):
 )
 def test_longest_searches_plan_under_a_gibibyte(d, options, batch, x64):
     X, y = (jax.ShapeDtypeStruct(shape, float) for shape in [(batch, 300, d), (batch, 300)])
-    search = jax.jit(jax.vmap(lambda X, y: jaxreg.best_subset(X, y, **options)))
+    search = jax.jit(
+        jax.vmap(lambda X, y: jaxreg.best_subset(X, y, solver="exhaustive", **options))
+    )
     assert search.lower(X, y).compile().memory_analysis().temp_size_in_bytes < 2**30

@@ -1,5 +1,6 @@
 """How much work goes to the device at once."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -20,6 +21,7 @@ def map_in_batches(f: Callable[[Any], Any], items: Any, size: int) -> Any:
         return jax.vmap(f)(items)
     if size == 1:
         return jax.lax.map(f, items)
+    size = math.ceil(count / math.ceil(count / size))
     # Repeating items to fill the last batch saves compiling `f` again for a remainder.
     filled = jnp.arange(count + -count % size) % count
     results = jax.lax.map(f, jax.tree.map(lambda a: a[filled], items), batch_size=size)

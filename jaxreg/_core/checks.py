@@ -61,7 +61,8 @@ def _refuse_non_numbers(name: str, value: Any, array: np.ndarray) -> None:
         return
     raise TypeError(
         f"{name} must be numeric, but holds {cause}. Encode categories as 0/1 dummy columns, "
-        "convert dates to numbers, and drop or impute what is missing."
+        "which groups= keeps together in a search. Convert dates to numbers, and drop or impute "
+        "what is missing."
     )
 
 
@@ -145,8 +146,12 @@ def nonnegative(name: str, value: Any) -> Array:
     return array
 
 
+def is_traced(value: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))
+
+
 def static(name: str, value: Any) -> Any:
-    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value)):
+    if is_traced(value):
         raise TypeError(
             f"{name} is traced, but must be static. Close over it, or name it in static_argnames."
         )

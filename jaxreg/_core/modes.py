@@ -1,8 +1,9 @@
 """The two modes of a call: float64 with NumPy results, or JAX's dtype with JAX results."""
 
+import contextlib
 import dataclasses
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -32,12 +33,20 @@ class Mode(NamedTuple):
                 lambda a: a if a.dtype == self.dtype else a.astype(self.dtype), tree
             )
 
+    @contextlib.contextmanager
+    def scope(self) -> Iterator[None]:
+        """Where kernels run. On the host it keeps calls concrete even inside a caller's trace."""
+        if self.on_host:
+            with jax.core.eval_context(), jax.enable_x64(True):
+                yield
+        else:
+            yield
+
     def run(self, kernel: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
         """Call a jitted kernel on floating-point `args`, and return its result, with a `status`."""
         if not self.on_host:
             return kernel(*self.cast(args), **options)
-        # The first scope keeps the call concrete even inside a caller's trace.
-        with jax.core.eval_context(), jax.enable_x64(True):
+        with self.scope():
             result = jax.tree.map(lambda a: np.array(a)[()], kernel(*args, **options))
         status = Status(result.status)
         if status == Status.NOT_CONVERGED:

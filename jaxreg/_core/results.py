@@ -8,13 +8,14 @@ import jax
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, dot, minus
+from jaxreg._core.arrays import Array, dot, minus, namespace
 from jaxreg._core.modes import Mode
 from jaxreg._core.status import Status
 
 _MOST_LINES = 24
 _MOST_NAMES = 12
 _STATIC = {"static": True}
+_CRITERIA = {"bic": "BIC", "aic": "AIC", "cp": "Cp", "adjr2": "adj. R²", "ebic": "EBIC"}
 
 
 class Anchor(NamedTuple):
@@ -34,11 +35,11 @@ class _Result:
     columns: checks.Names = dataclasses.field(default=None, kw_only=True, metadata=_STATIC)
 
     def __repr__(self) -> str:
-        concrete = isinstance(self.status, int | np.generic | np.ndarray | jax.Array) and not any(
-            isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self)
-        )
+        is_array = isinstance(self.status, int | np.generic | np.ndarray | jax.Array)
+        concrete = is_array and not checks.is_traced(self)
         if not concrete or np.ndim(self.status) or np.asarray(self.status).dtype.kind != "i":
-            fields = (f"{name}={_outline(a)}" for name, a in vars(self).items() if name != "anchor")
+            shown = {name: a for name, a in vars(self).items() if not name.startswith("anchor")}
+            fields = (f"{name}={_outline(a)}" for name, a in shown.items())
             return f"{type(self).__name__}({', '.join(fields)})"
         status = Status(int(self.status))
         title, *lines = jax.device_get(self)._lines()
@@ -132,9 +133,16 @@ class Selection(_Result):
         coef: One coefficient per column, 0 off the support.
         intercept: 0 without `fit_intercept`.
         score: The mean squared error that `scored_by` names.
-        sizes: Ascending. `supports`, `coefs`, `intercepts` and `scores` have one entry for each.
-        criteria: The BIC of each size, or None with held-out data.
+        sizes: Ascending. `supports`, `coefs`, `intercepts`, `scores` and the next five attributes
+            have one entry for each.
+        criteria: The values of `criterion`, or None with held-out data.
+        score_se: The standard errors of `scores`, or None without held-out data.
+        optimal: Whether the subset is proven the best of its size. None for stepwise searches.
+        top_supports: The `top` best candidates, of shape (sizes, top, d).
+        top_scores: The errors that ranked them, with inf where there are no more.
+        order: For stepwise searches, the column added or dropped at each step.
         scored_by: "training", "validation" or "cross-validation".
+        ranked_by: The error that ranked the candidates of one size, named in the same way.
         status: A `Status`.
         columns: The names of all columns, if X was a frame.
     """
@@ -150,29 +158,90 @@ class Selection(_Result):
     scores: Array
     criteria: Array | None
     scored_by: str = dataclasses.field(metadata=_STATIC)
+    score_se: Array | None = None
+    optimal: Array | None = None
+    top_supports: Array = None
+    top_scores: Array = None
+    order: Array | None = None
+    anchor_predictions: Array = None  # by size
+    ranked_by: str | None = dataclasses.field(default=None, metadata=_STATIC)
+    criterion: str | None = dataclasses.field(default="bic", metadata=_STATIC)
 
     @property
     def names(self) -> tuple[Hashable, ...]:
         """The names of the chosen columns: a frame's own, or else "x0", "x1" and so on."""
         return self._names(self.support)
 
+    @property
+    def size(self) -> Array:
+        """The size of the chosen model, in which a group counts once."""
+        return self.sizes[..., 0] + (self.supports == self.support[..., None, :]).all(-1).argmax(-1)
+
     def predict(self, X: Any) -> Array:
         """Predict from all the columns, chosen or not. Those of a frame are matched by name."""
         return self._predict(X, self.coef)
 
+    def at(self, size: Any) -> "Selection":
+        """The same result, with the best model of `size` as the chosen one."""
+        if not checks.is_traced(size):
+            size = checks.whole_number("size", size)
+            if not checks.is_traced(self.sizes):
+                first, last = np.asarray(self.sizes).flat[0], np.asarray(self.sizes).flat[-1]
+                if not first <= size <= last:
+                    raise ValueError(
+                        f"size is {size}, but the search covered {first} to {last}. "
+                        "Pass one of those, or search again with another k or max_k."
+                    )
+        xp, here = namespace(self, size), self.sizes == size
+
+        def pick(values: Array) -> Array:
+            index = here.argmax(-1).reshape(here.shape[:-1] + (1,) * (values.ndim - here.ndim + 1))
+            return xp.take_along_axis(values, index, here.ndim - 1).squeeze(here.ndim - 1)[()]
+
+        score, support = pick(self.scores), pick(self.supports)
+        missing = ~here.any(-1) | (size > 0) & ~support.any(-1)
+        cause = xp.where(missing, int(Status.NO_SUCH_SIZE), int(Status.ILL_CONDITIONED))
+        status = xp.where(~here.any(-1) | (score == xp.inf), cause, self.status).astype(np.int32)
+        if xp is np and not status.ndim and (status := Status(status)):
+            raise ValueError(status.message)
+        spoilt = xp.where(status == int(Status.OK), 1, xp.nan).astype(score.dtype)
+        return dataclasses.replace(
+            self,
+            status=status,
+            anchor=self.anchor._replace(prediction=pick(self.anchor_predictions)),
+            support=support,
+            coef=pick(self.coefs) * spoilt[..., None],
+            intercept=pick(self.intercepts) * spoilt,
+            score=score * spoilt,
+        )
+
     def _lines(self) -> list[str]:
-        chosen = self.sizes == self.support.sum()
-        bic = [""] * len(chosen) if self.criteria is None else [f"{c:10.1f}" for c in self.criteria]
+        extras = {}
+        if self.score_se is not None:
+            extras["SE"] = self.score_se, "10.3g"
+        if self.criteria is not None:
+            style = "10.4f" if self.criterion == "adjr2" else "10.1f"
+            extras[_CRITERIA[str(self.criterion)]] = self.criteria, style
+        unproven = np.zeros_like(self.sizes, bool) if self.optimal is None else ~self.optimal
         table = [
-            f"{'*' if chosen[i] else ' '}{size:4} {self.scores[i]:12.6g}{bic[i]}  "
-            f"{self._listed(self.supports[i])}".rstrip()
+            f"{'*' if size == self.size else ' '}{size:4}{'?' if unproven[i] else ' '}"
+            f"{self.scores[i]:12.6g}{''.join(format(a[i], style) for a, style in extras.values())}"
+            f"  {self._listed(self.supports[i])}".rstrip()
             for i, size in enumerate(self.sizes)
         ]
+        notes = ["? marks a subset that is not proven the best of its size."] * int(unproven.any())
+        if self.scored_by != "training":
+            notes.append(
+                "Training error chose the columns, so these held-out scores are fair to each size."
+                if self.ranked_by == "training"
+                else "These held-out scores also chose the columns, so they are optimistic."
+            )
         return [
             f"Selection: {self.support.sum()} of {self.support.size} columns, "
             f"{self.scored_by} MSE {self.score:.6g}",
-            f" size {'MSE':>12}{'BIC'.rjust(10) if bic[0] else ''}  columns",
-            *_shortened(table, around=int(chosen.argmax())),
+            f" size {'MSE':>12}{''.join(name.rjust(10) for name in extras)}  columns",
+            *_shortened(table, around=int(self.size - self.sizes[0])),
+            *notes,
         ]
 
 

@@ -23,6 +23,7 @@ class Status(enum.IntEnum):
     BAD_MASKS = 5
     BAD_DATA = 6
     BAD_WEIGHTS = 7
+    NO_SUCH_SIZE = 8
 
     @property
     def message(self) -> str:
@@ -54,6 +55,9 @@ _MESSAGES = {
     Status.BAD_WEIGHTS: (
         "sample_weight or validation has a negative or non-finite weight, or leaves a fold with "
         "no weight. Pass finite weights of at least 0, some positive in every fold."
+    ),
+    Status.NO_SUCH_SIZE: (
+        "The search has no model of this size. Pass one of its sizes that leaves room for include."
     ),
 }
 

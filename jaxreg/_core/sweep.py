@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 
-from jaxreg._core.arrays import Array, computed_once, outer, rounding
+from jaxreg._core.arrays import Array, computed_once, dot, outer, rounding
 
 
 class Swept(NamedTuple):
@@ -57,15 +57,47 @@ class Swept(NamedTuple):
         """Move column j into A, unless it depends on the columns that are there."""
         return self.sweep(j, wanted & self.can_enter(j))
 
+    def become(self, mask: Array) -> "Swept":
+        """Make A the columns of `mask`, but for those that depend on ones that enter earlier."""
+        count, inside = len(mask), self.inside[: len(mask)] == 1
+        place = jnp.concatenate([inside & ~mask, mask & ~inside]).cumsum()
+
+        def step(i: Array, swept: Swept) -> Swept:
+            j = (place <= i).sum() % count
+            return swept.sweep(j, ~mask[j] | swept.can_enter(j))
+
+        return jax.lax.fori_loop(0, place[-1], step, self)
+
+
+class Deferred(NamedTuple):
+    """Sweeps in, kept as rank-one terms, for a caller that reads one row at each step.
+
+    The swept matrix is G − terms diag(scales) termsᵀ, so no step has to rewrite it.
+    """
+
+    G: Array
+    terms: Array
+    scales: Array
+
+    @classmethod
+    def empty(cls, G: Array, steps: int) -> "Deferred":
+        terms = jnp.zeros((len(G), max(steps, 1)), G.dtype)
+        return cls(G, terms, terms[0])
+
+    def row(self, j: Array) -> Array:
+        return self.G[j] - dot(self.terms, self.terms[j] * self.scales)
+
+    def enter(self, step: Array, j: Array, row: Array, scale: Array) -> tuple["Deferred", Array]:
+        """`scale` is 1 / the pivot, or 0 to skip the column. Also returns the new term."""
+        u = row - (jnp.arange(len(row)) == j)
+        terms = jax.lax.dynamic_update_index_in_dim(self.terms, u, step, 1)
+        scales = jnp.where(jnp.arange(len(self.scales)) == step, scale, self.scales)
+        return Deferred(self.G, terms, scales), u
+
 
 def sweep_all(G: Array, mask: Array) -> Swept:
     """Sweep in the columns of `mask` in order, but for those that depend on earlier ones."""
-
-    def step(i: Array, swept: Swept) -> Swept:
-        return swept.enter((place <= i).sum())
-
-    place = mask.cumsum()
-    return jax.lax.fori_loop(0, place[-1], step, Swept.empty(G))
+    return Swept.empty(G).become(mask)
 
 
 def lowered(G: Array, count: int) -> Array:

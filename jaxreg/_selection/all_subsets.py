@@ -1,79 +1,122 @@
-"""Exhaustive search over all 2ᵈ subsets, at a constant cost for each.
+"""Exhaustive search over all subsets, at a constant cost for each.
 
-Deciding a column, in or out, shrinks the matrix by one, so subsets share the work on a common
-prefix. A set of decisions is a code whose highest bit is the first column. In order, the columns
-are decided by:
+Deciding a unit, in or out, shrinks the matrix, so subsets share the work on a common prefix. A set
+of decisions is a code whose highest bit is the first unit. In order, the units are decided by:
 
     lane    the last axis of every array
-    head    one loop, each step of which eliminates its columns afresh
-    path    nested loops of two steps, one loop per column
+    head    the search's steps, each of which eliminates its columns afresh
+    path    nested loops of two steps, one loop per unit
     tail    one unrolled kernel
 """
 
 import functools
+import itertools
+import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, computed_once
+from jaxreg._core.arrays import Array
 from jaxreg._core.sweep import inverse
-from jaxreg._selection.partial_subsets import Leader, Winners, at_least, lane_count, least
+from jaxreg._selection.job import Job
+from jaxreg._selection.partial_subsets import at_least, eliminate, lane_count, least, places
+from jaxreg._selection.ranking import Ranked, Shortlist
 from jaxreg._selection.scores import CrossValidation, Scored, Training
 
+Widths = tuple[int, ...]
 
-def cost(d: int, sizes: range) -> float:
+
+class _Levels(NamedTuple):
+    lane: Widths
+    head: Widths
+    path: Widths
+    tail: Widths
+
+
+def _levels(G: Scored, job: Job) -> _Levels:
+    widths, count = job.units.widths, job.units.count
+    unrolled = 6 if isinstance(G, Training) else 4  # longer tails compile slowly
+    tail = min(max(1, count // 4), int((np.cumsum(widths[::-1]) <= unrolled).sum()))
+    lane = min(count - tail, lane_count(G, max(512, sum(widths) ** 2 // 32)).bit_length() - 1)
+    lane = max(lane, count - tail - 31)  # codes are int32
+    ends = 0, lane, max(lane, count - tail - 8), count - tail, count
+    return _Levels(*(widths[a:b] for a, b in itertools.pairwise(ends)))
+
+
+def cost(job: Job) -> float:
     """Rough nanoseconds on one CPU core, for the training score."""
-    return 3.0 * 2 ** min(d, 100)
+    units, last = job.units, job.units.widths[:-9:-1]
+    if units.count > 40:
+        return math.inf
+    in_paths = sum((w - 1) * sum(last[: i + 1]) ** 2 / 2**i for i, w in enumerate(last)) / 2
+    for_groups = units.grouped * (in_paths + sum(units.widths) ** 3 / 2**16)
+    return (2.75 + job.top / 4 + for_groups) * 2**units.count
 
 
-def search(G: Scored, sizes: range, bounds: Array) -> Winners:
-    """For each size, the subset of least score, counting scores under its bound as equal."""
-    d, wanted = G.value.shape[-1] - 1, np.array(sizes)
-    tail = min(max(1, d // 4), 6 if isinstance(G, Training) else 4)  # longer tails compile slowly
-    lane = min(d - tail, lane_count(G, 512).bit_length() - 1)
-    path = min(d - tail - lane, 8)
-    head = d - tail - lane - path
-    lanes, tails = _codes(lane), _codes(tail)
-
-    size_of_row = np.arange(d - lane + 1)[:, None] + _count(lanes)
-    row_bounds = bounds[(size_of_row - sizes[0]).clip(0, len(sizes) - 1)]
-    S = G.map(lambda G: _eliminate(G[..., None], _bits(lanes, lane)))
-    found = _leaders_in_lanes(S, row_bounds, head, path, tail)
-
-    row_of_size = wanted[:, None] - _count(lanes)
-    score, rival = (_pick(a.T, lanes, row_of_size) for a in (found.score, found.rival))
-    leader = Leader(score, lanes, rival).reduce(1)
-    code = found.code[wanted - jax.lax.population_count(leader.code), leader.code]
-    takes = jnp.concatenate([_bits(leader.code, lane), _bits(code, head + path)])
-
-    # The kernel kept only the least score over the tails, so find which of them gave it.
-    S = G.map(lambda G: _eliminate(G[..., None], takes))
-    scores = S.score(lambda S: _eliminate(S[..., None], _bits(tails, tail)[:, None])[0, 0])
-    right_size = (wanted - takes.sum(0))[:, None] == _count(tails)
-    scores = jnp.where(right_size, at_least(bounds[:, None], scores), jnp.inf)
-    best = Leader.alone(scores, tails).reduce(1)
-    masks = jnp.concatenate([takes, _bits(best.code, tail)]).T
-    return Winners(masks, best.score, least(leader.rival, best.rival))
+def ends(G: Scored, job: Job) -> np.ndarray:
+    """For each size, the number of steps after which it is complete."""
+    return np.full(len(job.sizes), 2 ** len(_levels(G, job).head))
 
 
-def _leaders_in_lanes(S: Scored, bounds: Array, head: int, path: int, tail: int) -> Leader:
-    """Row t, here and in `bounds`, is for taking t of the columns left. Codes omit the tail."""
-    paths, rows = _codes(path), np.arange(path + tail + 1)[:, None]
-    nothing = Leader.alone(jnp.full_like(bounds, jnp.inf), 0)
+def start(G: Scored, job: Job) -> Ranked:
+    """Entry [place, t, lane] is for taking t of the units after the lane's. Codes omit the tail."""
+    lane = len(_levels(G, job).lane)
+    return Ranked.empty((places(job), job.units.count - lane + 1, 2**lane), G.value.dtype)
 
-    def with_head(code: Array, best: Leader) -> Leader:
+
+def advance(G: Scored, job: Job, bounds: Array, best: Ranked, first: Array, stop: Array) -> Ranked:
+    """Steps `first` to `stop`, counting the scores under each size's bound as equal."""
+    lane, head, path, tail = _levels(G, job)
+    lanes, paths = _codes(len(lane)), _codes(len(path))
+    rows = np.arange(len(path + tail) + 1)
+    size_of_row = np.arange(best.scores.shape[1])[:, None] + _count(lanes)
+    bounds = bounds[(size_of_row - job.sizes[0]).clip(0, len(job.sizes) - 1)]
+    S = G.map(lambda G: eliminate(G[..., None], _bits(lanes, lane)))
+
+    def with_head(code: Array, best: Ranked) -> Ranked:
         taken = jax.lax.population_count(code)
-        table = _least_scores(S, _bits(code[None], head), path)
-        scores = _pick(table, paths, rows - _count(paths))
-        bound = jax.lax.dynamic_slice_in_dim(bounds, taken, len(rows))
-        found = Leader.alone(at_least(bound[:, None], scores), code << path | paths[:, None])
-        place = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=taken, axis=0)
-        return best.against(jax.tree.map(place, nothing, found.reduce(1)))
+        table = _least_scores(S, _bits(code[None], head), path, tail)
+        scores = _pick(table, paths[:, None], rows - _count(paths)[:, None])
+        scores = at_least(jax.lax.dynamic_slice_in_dim(bounds, taken, len(rows)), scores)
+        found = Ranked(scores, code << len(path) | paths[:, None, None]).best(places(job))
+        place = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=taken, axis=1)
+        return best.against(jax.tree.map(place, start(G, job), found))
 
-    return jax.lax.fori_loop(jnp.int32(0), jnp.int32(2**head), with_head, nothing)
+    return jax.lax.fori_loop(first, stop, with_head, best)
+
+
+def winners(G: Scored, job: Job, bounds: Array, best: Ranked) -> tuple[Shortlist, Array]:
+    """The shortlist of each size, and the least score outside the winner's tails."""
+    lane, head, path, tail = _levels(G, job)
+    lanes, tails, sizes = _codes(len(lane)), _codes(len(tail)), np.array(job.sizes)
+    count, rows = places(job), sizes - _count(lanes)[:, None]
+    scores = _pick(best.scores.T, lanes[:, None], rows).transpose(0, 2, 1)
+    codes = count * lanes[:, None] + np.arange(count, dtype=np.int32)[::-1]
+    leaders = Ranked(scores.reshape(-1, len(sizes)), codes.reshape(-1, 1)).best(count)
+
+    # The steps kept only the least score over the tails, so score the leaders' tails again.
+    def with_tails(lists: Shortlist, leader: Ranked) -> tuple[Shortlist, None]:
+        own, place = leader.codes // count, count - 1 - leader.codes % count
+        code = best.codes[place, sizes - jax.lax.population_count(own), own]
+        takes = jnp.concatenate([_bits(own, lane), _bits(code, head + path)])
+        S = G.map(lambda G: eliminate(G[..., None], takes))
+        scores = S.score(lambda S: eliminate(S[..., None], _bits(tails, tail)[:, None])[0, 0])
+        prefix = takes[np.cumsum([0, *lane, *head, *path])[:-1]].T
+        right_size = (sizes - prefix.sum(1))[:, None] == _count(tails)
+        exists = right_size & (leader.scores < jnp.inf)[:, None]
+        scores = jnp.where(exists, at_least(bounds[:, None], scores), jnp.inf)
+        return jax.vmap(offer)(lists, prefix, scores), None
+
+    def offer(shortlist: Shortlist, prefix: Array, scores: Array) -> Shortlist:
+        endings = jnp.asarray(_bits(tails[::-1], (1,) * len(tail)).T)
+        return shortlist.offer(scores[::-1], lambda i: jnp.append(prefix, endings[i]), 0)
+
+    empty = jax.vmap(lambda _: Shortlist.empty(count, job.units.count, scores.dtype))(sizes)
+    lists, _ = jax.lax.scan(with_tails, empty, jax.tree.map(lambda a: a[:-1], leaders))
+    return lists, leaders.scores[1]
 
 
 def _codes(columns: int) -> np.ndarray:
@@ -84,9 +127,10 @@ def _count(codes: np.ndarray) -> np.ndarray:
     return np.bitwise_count(codes).astype(int)
 
 
-def _bits(codes: Array, columns: int) -> Array:
+def _bits(codes: Array, widths: Widths) -> Array:
     """Row j says which of the codes take column j."""
-    return codes >> np.arange(columns, dtype=np.int32)[::-1, None] & 1 == 1
+    shifts = np.arange(len(widths), dtype=np.int32)[::-1].repeat(np.array(widths, int))
+    return codes >> shifts[:, None] & 1 == 1
 
 
 def _pick(table: Array, first: np.ndarray, second: np.ndarray) -> Array:
@@ -96,23 +140,11 @@ def _pick(table: Array, first: np.ndarray, second: np.ndarray) -> Array:
     return jnp.where(exists, table[first, inside], jnp.inf)
 
 
-def _eliminate(S: Array, takes: Array) -> Array:
-    """Decide the first `len(takes)` columns, each lane in its own way."""
-    count, takes = len(takes), jnp.asarray(takes)
-
-    def step(j: Array, S: Array) -> Array:
-        row, scaled = computed_once((S[j], S[j] * (inverse(S[j, j]) * takes[j])))
-        return S - row[:, None] * scaled
-
-    S = jnp.broadcast_to(S, jnp.broadcast_shapes(S.shape, takes.shape[1:]))
-    return jax.lax.fori_loop(0, count, step, S)[count:, count:] if count else S
-
-
-def _least_scores(S: Scored, takes: Array, path: int) -> Array:
-    """After `takes`, entry [p, t, lane] is the least score of path p with t columns of the tail."""
+def _least_scores(S: Scored, takes: Array, path: Widths, tail: Widths) -> Array:
+    """After `takes`, entry [p, t, lane] is the least score of path p with t units of the tail."""
 
     def descend(S: Scored, keep: Callable[[list[Array]], Any]) -> Any:
-        return _descend(S.map(lambda S: _eliminate(S, takes)), path, keep)
+        return _descend(S.map(lambda S: eliminate(S, takes)), path, tail, keep)
 
     if not isinstance(S, CrossValidation):
         return descend(S, _least_by_size)
@@ -121,43 +153,50 @@ def _least_scores(S: Scored, takes: Array, path: int) -> Array:
     return _least_by_size([tail for stack in stacks for tail in jnp.unstack(stack, axis=1)])
 
 
-def _descend(S: Scored, path: int, keep: Callable[[list[Array]], Any]) -> Any:
-    """For each way to decide the next `path` columns, `keep` of the scores of all its tails."""
+def _descend(S: Scored, path: Widths, tail: Widths, keep: Callable[[list[Array]], Any]) -> Any:
+    """For each way to decide the units of `path`, `keep` of the scores of all its tails."""
 
     @jax.jit  # traced once, for both its shape and its values
     def close(S: Scored) -> Any:
-        return keep(S.score(_rss_of_tails))
+        return keep(S.score(lambda S: _rss_of_tails(S, tail)))
 
-    def visit(S: Scored, left: int, code: Array, table: Any) -> Any:
+    def visit(S: Scored, left: Widths, code: Array, table: Any) -> Any:
         if not left:
             store = functools.partial(jax.lax.dynamic_update_index_in_dim, index=code, axis=0)
             return jax.tree.map(store, table, close(S))
 
         def branch(take: Array, table: Any) -> Any:
             def rest(S: Array) -> Array:
+                if left[0] > 1:
+                    group = functools.partial(eliminate, takes=np.ones(left[0], bool))
+                    return jax.lax.cond(take == 1, group, lambda S: S[left[0] :, left[0] :], S)
                 column = S[1:, 0]
                 return S[1:, 1:] - column[:, None] * (column * (inverse(S[0, 0]) * (take == 1)))
 
-            return visit(S.map(rest), left - 1, 2 * code + take, table)
+            return visit(S.map(rest), left[1:], 2 * code + take, table)
 
         return jax.lax.fori_loop(0, 2, branch, table)
 
-    like = jax.eval_shape(close, S.map(lambda S: S[path:, path:]))
-    return visit(S, path, 0, jax.tree.map(lambda a: jnp.zeros((2**path, *a.shape), a.dtype), like))
+    like = jax.eval_shape(close, S.map(lambda S: S[sum(path) :, sum(path) :]))
+    table = jax.tree.map(lambda a: jnp.zeros((2 ** len(path), *a.shape), a.dtype), like)
+    return visit(S, path, 0, table)
 
 
-def _rss_of_tails(matrix: Array) -> list[Array]:
-    """The RSS of every subset of the columns that are left, in the order of their codes."""
+def _rss_of_tails(matrix: Array, tail: Widths) -> list[Array]:
+    """The RSS of every subset of the units that are left, in the order of their codes."""
     y = len(matrix) - 1
 
-    def decide(S: dict[tuple[int, int], Array], j: int) -> list[Array]:
-        if j == y:
-            return [S[y, y]]
-        left_out, scale = {ab: value for ab, value in S.items() if ab[0] > j}, inverse(S[j, j])
-        taken = {(a, b): value - S[j, a] * scale * S[j, b] for (a, b), value in left_out.items()}
-        return decide(left_out, j + 1) + decide(taken, j + 1)
+    def take(S: dict[tuple[int, int], Array], j: int) -> dict[tuple[int, int], Array]:
+        scale = inverse(S[j, j])
+        return {(a, b): value - S[j, a] * scale * S[j, b] for (a, b), value in S.items() if a > j}
 
-    return decide({(a, b): matrix[a, b] for a in range(y + 1) for b in range(a, y + 1)}, 0)
+    def decide(S: dict[tuple[int, int], Array], j: int, left: Widths) -> list[Array]:
+        if not left:
+            return [S[y, y]]
+        taken = functools.reduce(take, range(j, j + left[0]), S)
+        return decide(S, j + left[0], left[1:]) + decide(taken, j + left[0], left[1:])
+
+    return decide({(a, b): matrix[a, b] for a in range(y + 1) for b in range(a, y + 1)}, 0, tail)
 
 
 def _least_by_size(scores: list[Array]) -> Array:

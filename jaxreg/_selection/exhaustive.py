@@ -1,56 +1,93 @@
-"""Exhaustive search: the choice of route, the limit on its length, and the settling of ties."""
+"""Exhaustive search: the choice of route, and the settling of ties."""
 
-import decimal
-import math
+import dataclasses
 from types import ModuleType
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array
-from jaxreg._core.batches import vmap_in_batches
-from jaxreg._core.sweep import lowered
 from jaxreg._selection import all_subsets, small_subsets
+from jaxreg._selection.job import Found, Job, Report
 from jaxreg._selection.masked import fit_masks
+from jaxreg._selection.partial_subsets import free_part, places
+from jaxreg._selection.ranking import Ranked, Shortlist
 from jaxreg._selection.scores import Scored, copies
 
-_HOUR = 3600e9  # in the nanoseconds of `cost`
 _COST_PER_FOLD = 4
 
 
-def fastest_route(d: int, sizes: range) -> ModuleType:
-    return min(all_subsets, small_subsets, key=lambda route: route.cost(d, sizes))
+def fastest_route(job: Job) -> ModuleType:
+    return min(all_subsets, small_subsets, key=lambda route: route.cost(job))
 
 
-def refuse_if_too_long(d: int, sizes: range, folds: int) -> None:
-    if fastest_route(d, sizes).cost(d, sizes) * max(1, _COST_PER_FOLD * folds) > _HOUR:
-        count = 2**d if len(sizes) > d else sum(math.comb(d, size) for size in sizes[:200])
-        raise ValueError(
-            f"best_subset would score {'over ' * (200 < len(sizes) <= d)}"
-            f"{decimal.Decimal(count):.2g} subsets of the {d} columns of X, "
-            "which is too long a search. Lower k or max_k, or use forward_selection."
-        )
+def cost(job: Job, folds: int) -> float:
+    """Rough nanoseconds on one CPU core."""
+    return fastest_route(job).cost(job) * max(1, _COST_PER_FOLD * folds)
 
 
-def best_masks(G: Scored, whole: Array, sizes: range) -> Array:
-    """The best subset of each size. Of tied ones, the first in the order of column indices.
+class _State(NamedTuple):
+    step: Array
+    leaders: Ranked
+    lists: Shortlist  # one for each size
+    margins: Array
+    bounds: Array  # scores under these count as equal
+    second_round: Array
+
+
+@dataclasses.dataclass(frozen=True)
+class Exhaustive:
+    """Scores every subset. Of tied ones, the first in the order of column indices wins.
 
     What counts as a tie depends on the leader's coefficients. So a first round finds the leaders,
     and only if one has a close rival does a second count all scores near the leader's as equal.
     """
-    d = len(whole) - 1
-    route = fastest_route(d, sizes)
 
-    def search(G: Scored, whole: Array) -> Array:
-        lowered_G = G.map(lambda G: lowered(G, d))
+    job: Job
+    label: ClassVar[str] = "Subsets scored"
 
-        def round_(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            _, bounds, rounds_left = state
-            masks, scores, rivals = route.search(lowered_G, sizes, bounds)
-            bounds = scores + fit_masks(G, whole, masks, sizes[-1]).margins
-            return masks, bounds, jnp.where((rivals <= bounds).any(), rounds_left - 1, 0)
+    def start(self, G: Scored, seeds: Found | None) -> _State:
+        job, none = self.job, jnp.zeros(len(self.job.sizes), G.value.dtype)
+        lists = jax.vmap(lambda _: Shortlist.empty(places(job), job.units.count, none.dtype))(none)
+        leaders = fastest_route(job).start(G, job)
+        return _State(jnp.int32(0), leaders, lists, none, none - jnp.inf, jnp.array(False))
 
-        start = jnp.zeros((len(sizes), d), bool), jnp.full(len(sizes), -jnp.inf, whole.dtype), 2
-        return jax.lax.while_loop(lambda state: state[2] > 0, round_, start)[0]
+    def advance(self, G: Scored, state: _State, steps: Array) -> _State:
+        job, route, free = self.job, fastest_route(self.job), free_part(G, self.job.units)
+        total = int(route.ends(G, job)[-1])
 
-    return vmap_in_batches(search, copies(G) * (d + 1) ** 2 * min(2**d, 2**14))(G, whole)
+        def stretch(carry: tuple[_State, Array]) -> tuple[_State, Array]:
+            old, steps = carry
+            stop = old.step + jnp.minimum(steps, total - old.step)
+            leaders = route.advance(free, job, old.bounds, old.leaders, old.step, stop)
+            lists, rivals = route.winners(free, job, old.bounds, leaders)
+            margins = fit_masks(G, None, job.units.spread(lists.masks[:, 0]), job.width).margins
+            bounds = lists.scores[:, 0] + margins
+            tied = (jnp.minimum(rivals, lists.scores[:, 1]) <= bounds).any()
+            again = (stop == total) & tied & ~old.second_round
+            lists = _where(old.second_round & (stop < total), old.lists, lists)
+            going_on = old._replace(step=stop, leaders=leaders, lists=lists, margins=margins)
+            restart = _State(jnp.int32(0), route.start(G, job), lists, margins, bounds, again)
+            return _where(again, restart, going_on), steps - (stop - old.step)
+
+        def goes_on(carry: tuple[_State, Array]) -> Array:
+            return (carry[0].step < total) & (carry[1] > 0)
+
+        return jax.lax.while_loop(goes_on, stretch, (state, jnp.int32(steps)))[0]
+
+    def report(self, G: Scored, state: _State) -> Report:
+        job, ends = self.job, fastest_route(self.job).ends(G, self.job)
+
+        lists = jax.tree.map(lambda a: a[:, :1], state.lists)
+        if job.top > 1:  # the rounds settle only the ties for first place
+            lists = jax.vmap(lambda a, margin: a.best(job.top, margin))(state.lists, state.margins)
+        found = Found(lists.masks, lists.scores, state.second_round | (state.step >= ends))
+        return Report(found, state.margins, state.step == ends[-1], state.step / int(ends[-1]))
+
+    def step_cost(self, G: Scored) -> float:
+        return cost(self.job, copies(G) // 2) / fastest_route(self.job).ends(G, self.job)[-1]
+
+
+def _where(condition: Array, a: Any, b: Any) -> Any:
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), a, b)

@@ -8,12 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, has_jax
+from jaxreg._core.arrays import Array, has_jax, rounding
 from jaxreg._core.batches import batch_size, map_in_batches
 from jaxreg._core.data import Problems, read_data
 from jaxreg._core.results import SubsetFits
 from jaxreg._core.status import Status, flag, nan_if, worst
-from jaxreg._core.sweep import Swept, most_inflation
+from jaxreg._core.sweep import Deferred, most_inflation
 from jaxreg._selection.scores import (
     CrossValidation,
     Scored,
@@ -23,6 +23,7 @@ from jaxreg._selection.scores import (
     data_status,
     score_unit,
     scored_by,
+    standard_error,
     tie_margin,
 )
 
@@ -32,7 +33,10 @@ class Models(NamedTuple):
 
     supports: Array
     w: Array
+    rss: Array  # on the rows that gave w
+    rank: Array
     scores: Array
+    score_se: Array | None  # over the folds
     margins: Array  # scores this close are tied
     inflation: Array  # the worst `Swept.inflation` that each fit went through
 
@@ -44,38 +48,51 @@ class Models(NamedTuple):
 class _Fits(NamedTuple):
     w: Array
     rss: Array
+    rank: Array
     inflation: Array
 
 
-def fit_nested(G: Scored, whole: Array, columns: Array, sizes: Array) -> Models:
-    """Fit the first `size` of `columns` for each of `sizes`: scores from G, w from `whole`."""
-    d = len(whole) - 1
+def fit_nested(G: Scored, whole: Array | None, columns: Array, counts: Array) -> Models:
+    """Fit the first `count` of `columns` for each of `counts`.
+
+    Scores come from G. By folds, the fits are those of `whole`, or else of the first fold.
+    """
+    d = G.value.shape[-1] - 1
     with_y = jnp.append(columns, d)
 
     def fit(G: Array) -> _Fits:
-        def step(swept: Swept, j: Array) -> tuple[Swept, _Fits]:
-            model = _Fits(swept.coefficients(-1)[:-1], swept.diagonal[-1], swept.inflation())
-            return swept.enter(j, j < len(columns)), model
+        def step(state: tuple[Deferred, Array, Array], j: Array) -> tuple[Any, _Fits]:
+            sweeps, y_row, inflation = state
+            inside, row = sweeps.scales != 0, sweeps.row(j)
+            model = _Fits((y_row * inside)[:-1], y_row[-1], inside.sum(dtype=G.dtype), inflation)
+            growth = 1 + ((row * inside) ** 2).sum()
+            enters = row[j] > rounding(G) * growth  # as in `Swept.can_enter`
+            scale = enters / jnp.where(enters, row[j], 1)
+            sweeps, u = sweeps.enter(j, j, row, scale)
+            return (sweeps, y_row - scale * y_row[j] * u, inflation + scale * growth), model
 
-        start = Swept.empty(G[with_y[:, None], with_y])
-        return jax.tree.map(
-            lambda a: a[sizes], jax.lax.scan(step, start, jnp.arange(len(with_y)))[1]
-        )
+        G = G[with_y[:, None], with_y]
+        start = Deferred.empty(G, len(G)), G[-1], jnp.zeros((), G.dtype)
+        return jax.tree.map(lambda a: a[counts], jax.lax.scan(step, start, jnp.arange(len(G)))[1])
 
     def margin(i: Array) -> Array:
         return tie_margin(G, columns, fits.map(lambda fit: fit.w[i]))
 
     fits = G.map(fit)
     scores = jnp.maximum(fits.score(lambda fit: fit.rss), 0)
-    margins = jax.vmap(margin)(jnp.arange(len(sizes)))
-    w, _, inflation = fit(whole) if isinstance(G, CrossValidation) else fits.value
-    inflation = jnp.maximum(inflation, fits.value.inflation.reshape(-1, len(sizes)).max(0))
-    inside = jnp.arange(len(columns)) < sizes[:, None]
-    supports, w = (jnp.zeros((len(sizes), d), a.dtype).at[:, columns].set(a) for a in (inside, w))
-    return Models(supports, w, scores, margins, inflation)
+    margins = jax.vmap(margin)(jnp.arange(len(counts)))
+    (w, rss, rank, inflation), se = fits.value, None
+    if isinstance(fits, CrossValidation):
+        se, in_folds = standard_error(fits.along_held_out.rss), inflation.max(0)
+        first = jax.tree.map(lambda a: a[0], fits.value)
+        w, rss, rank, inflation = first if whole is None else fit(whole)
+        inflation = jnp.maximum(inflation, in_folds)
+    inside = jnp.arange(len(columns)) < counts[:, None]
+    supports, w = (jnp.zeros((len(counts), d), a.dtype).at[:, columns].set(a) for a in (inside, w))
+    return Models(supports, w, jnp.maximum(rss, 0), rank, scores, se, margins, inflation)
 
 
-def fit_masks(G: Scored, whole: Array, masks: Array, width: int) -> Models:
+def fit_masks(G: Scored, whole: Array | None, masks: Array, width: int) -> Models:
     """Fit each mask, none of which holds more than `width` columns."""
 
     def fit(mask: Array) -> Models:

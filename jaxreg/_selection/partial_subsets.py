@@ -1,15 +1,17 @@
-"""What both exhaustive routes share: elimination in lanes, and keeping track of the leader.
+"""What both exhaustive routes share: elimination in lanes, and how many subsets they keep.
 
 Arrays here have one lane per partial subset as their last axis, so that all work is elementwise.
 """
 
-from typing import NamedTuple
-
+import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, computed_once
 from jaxreg._core.batches import batch_size
+from jaxreg._core.sweep import inverse, lowered
+from jaxreg._selection.job import Job
 from jaxreg._selection.scores import Scored, copies
+from jaxreg._selection.units import Units
 
 
 def lane_count(G: Scored, entries: int) -> int:
@@ -17,33 +19,9 @@ def lane_count(G: Scored, entries: int) -> int:
     return batch_size(entries * max(1, copies(G) // 32))
 
 
-class Leader(NamedTuple):
-    """The best of some candidates. Of equal scores the highest code wins."""
-
-    score: Array
-    code: Array  # which candidate; higher for lower column indices
-    rival: Array  # the least score among the others
-
-    @classmethod
-    def alone(cls, score: Array, code: Array) -> "Leader":
-        code = jnp.broadcast_to(jnp.int32(code), score.shape)
-        return cls(score, code, jnp.full_like(score, jnp.inf))
-
-    def against(self, other: "Leader") -> "Leader":
-        wins = (self.score < other.score) | (self.score == other.score) & (self.code > other.code)
-        loser = jnp.where(wins, other.score, self.score)
-        return Leader(
-            jnp.where(wins, self.score, other.score),
-            jnp.where(wins, self.code, other.code),
-            least(loser, least(self.rival, other.rival)),
-        )
-
-    def reduce(self, axis: int) -> "Leader":
-        """The leader along `axis`. Codes along it must differ."""
-        score = self.score.min(axis, keepdims=True)
-        code = jnp.where(self.score == score, self.code, -1).max(axis, keepdims=True)
-        rival = jnp.where(self.code == code, self.rival, self.score).min(axis)
-        return Leader(score.squeeze(axis), code.squeeze(axis), rival)
+def places(job: Job) -> int:
+    """More than were asked for, since ties show only among those that are kept."""
+    return 2 * job.top
 
 
 def least(a: Array, b: Array) -> Array:
@@ -56,9 +34,18 @@ def at_least(bound: Array, score: Array) -> Array:
     return jnp.where(score < bound, bound, score)
 
 
-class Winners(NamedTuple):
-    """For each size."""
+def eliminate(S: Array, takes: Array) -> Array:
+    """Decide the first `len(takes)` columns, each lane in its own way."""
+    count, takes = len(takes), jnp.asarray(takes)
 
-    masks: Array
-    scores: Array
-    rivals: Array
+    def step(j: Array, S: Array) -> Array:
+        row, scaled = computed_once((S[j], S[j] * (inverse(S[j, j]) * takes[j])))
+        return S - row[:, None] * scaled
+
+    S = jnp.broadcast_to(S, (*S.shape[:2], *jnp.broadcast_shapes(S.shape[2:], takes.shape[1:])))
+    return jax.lax.fori_loop(0, count, step, S)[count:, count:] if count else S
+
+
+def free_part(G: Scored, units: Units) -> Scored:
+    """`lowered` G, with the fixed columns taken in."""
+    return G.map(lambda G: eliminate(lowered(G, units.d), jnp.ones(units.fixed, bool)))

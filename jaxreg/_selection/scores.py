@@ -95,6 +95,11 @@ def cross_products(problems: Problems) -> Scored:
     return kind(augmented(train), augmented(test) * share[..., None, None])
 
 
+def standard_error(shares: Array) -> Array:
+    """Of a CV score, from what each fold adds to it. NaN for a single fold."""
+    return jax.lax.stop_gradient(shares).std(0, ddof=1) * len(shares) ** 0.5
+
+
 def scored_by(G: Scored) -> str:
     return {Training: "training", Validation: "validation"}.get(type(G), "cross-validation")
 

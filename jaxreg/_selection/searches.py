@@ -1,30 +1,23 @@
 """The three searches, as users call them."""
 
-import functools
-from collections.abc import Callable
-from typing import Any
+import contextlib
+import math
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-
-from jaxreg._core.arrays import Array
+from jaxreg._core import checks
 from jaxreg._core.data import Data, Problems, read_data
 from jaxreg._core.results import Selection
-from jaxreg._core.status import Status, flag, nan_if, worst
-from jaxreg._selection.exhaustive import best_masks, refuse_if_too_long
-from jaxreg._selection.masked import Models, fit_masks, fit_nested
-from jaxreg._selection.scores import (
-    Scored,
-    Training,
-    augmented,
-    cross_products,
-    data_status,
-    score_unit,
-    scored_by,
-)
-from jaxreg._selection.sizes import bic, choose_size, largest_size
-from jaxreg._selection.stepwise import backward_search, forward_order
+from jaxreg._selection.backward import backward_search
+from jaxreg._selection.forward import forward_search
+from jaxreg._selection.job import Found, Job
+from jaxreg._selection.layout import Layout, read_layout
+from jaxreg._selection.report import select, with_validation_se
+from jaxreg._selection.runs import Request, Search, rankings
+from jaxreg._selection.sizes import largest_size, read_criterion
+from jaxreg._selection.solvers import SOLVERS, make_plan
+from jaxreg._selection.supervision import Supervisor
+
+_MOST_TOP = 100
 
 
 def best_subset(
@@ -35,10 +28,19 @@ def best_subset(
     max_k: int | None = None,
     validation: Any = None,
     cv: Any = None,
+    criterion: str | None = None,
+    rank_by: str = "score",
+    include: Any = None,
+    exclude: Any = None,
+    groups: Any = None,
+    top: int = 1,
     sample_weight: Any = None,
     fit_intercept: bool = True,
+    solver: str = "auto",
+    time_limit: float | None = None,
+    progress: bool | None = None,
 ) -> Selection:
-    """Fit least squares on every subset of the columns, and return the one of least error.
+    """Find the subset of the columns whose least-squares fit has the least error.
 
     Subsets are ranked by mean squared error: on `validation` or by `cv` if one is given, and
     otherwise on the training rows. Ties go to the smaller model, then to the lower columns.
@@ -47,25 +49,69 @@ def best_subset(
         X: The features, of shape (n, d).
         y: The target, of shape (n,) or (n, 1).
         k: Choose exactly this many columns.
-        max_k: Choose at most this many: the size of least held-out error, or else of least BIC.
-            By default, as many as the columns and rows allow.
+        max_k: Choose at most this many: the size of least held-out error, or else the best by
+            `criterion`. By default, as many as the columns and rows allow.
         validation: Held-out rows, as `(X, y)` or `(X, y, weights)`. They are never fitted.
         cv: A number of contiguous folds, one fold label per row, a splitter, or (train, test)
             index pairs. The models returned are fitted on all rows.
+        criterion: Without held-out data: "bic" (the default), "aic", "cp", "adjr2" or "ebic".
+        rank_by: "training" ranks the subsets of each size by training error, and repeats the
+            search in each fold, so that held-out data chooses only the size.
+        include: Columns that every model holds, as indices, names or a mask. They count toward
+            the size.
+        exclude: Columns that no model holds.
+        groups: One label per column. A group enters whole, and counts once toward the size.
+        top: How many of the best subsets of each size to report, up to 100.
         sample_weight: Row weights, in the fits and in the errors.
         fit_intercept: Whether every model has an intercept.
+        solver: "exhaustive" scores every subset. "branch_and_bound" is exact too, for training
+            error, and skips most. "auto" takes the faster of the two. "swap" is a heuristic.
+        time_limit: Seconds after which to return the best so far, with `optimal` saying which
+            sizes are proven.
+        progress: Whether to show a bar. By default a long search does, on a terminal or in a
+            notebook.
+
+    Raises:
+        KeyboardInterrupt: On Ctrl-C, with the best so far, if any, as its attribute `selection`.
 
     Examples:
+        >>> import numpy as np
         >>> X = np.random.default_rng(0).standard_normal((50, 6))
         >>> best_subset(X, X[:, 1] - 2 * X[:, 4], cv=5).names
         ('x1', 'x4')
     """
+    solver = checks.one_of("solver", solver, SOLVERS)
+    progress = checks.one_of("progress", progress, (None, True, False))
+    time_limit = _read_time_limit(time_limit)
     data = read_data(X, y, sample_weight, fit_intercept, validation, cv, allow_column=True)
-    largest = largest_size(data, k, max_k)
+    layout = read_layout(data.rows.X.shape[1], data.names, include, exclude, groups)
+    largest = largest_size(data, layout, k, max_k)
     sizes = range(0 if k is None else largest, largest + 1)
+    call = _read_call(data, layout, sizes, None if k is None else largest, criterion, rank_by, top)
+
     folds = int(validation is not None) if data.folds is None else len(data.folds.test)
-    refuse_if_too_long(data.rows.X.shape[1], sizes, folds)
-    return _select(_exhaustive, data, sizes, None if k is None else largest)
+    rows = data.fewest_rows - data.fit_intercept
+    plan = make_plan(solver, call.request.job, folds * (rank_by != "training"), rows, time_limit)
+    problems = data.problems()
+    if checks.is_traced(problems) and (time_limit is not None or progress):
+        raise TypeError(
+            "time_limit and progress need the host's clock, so they do not work under jit, vmap or "
+            'grad. Leave them out, or call best_subset outside; solver="swap" is always quick.'
+        )
+    if checks.is_traced(problems) or (plan.is_short and not (progress and plan.stages)):
+        return call.run(problems, plan)
+
+    supervisor = Supervisor(plan, math.inf if time_limit is None else time_limit, progress)
+    try:
+        with data.mode.scope():
+            supervisor.search(rankings(data.mode.cast(problems), layout.columns, call.request)[0])
+    except KeyboardInterrupt as stop:
+        runs, vars(stop)["selection"] = supervisor.best_so_far(), None
+        with contextlib.suppress(ValueError):  # which must not take the place of the interrupt
+            vars(stop)["selection"] = runs and call.run(problems, plan, runs)
+        stop.add_note("The best so far, if any, is this exception's attribute `selection`.")
+        raise
+    return call.run(problems, plan, supervisor.best_so_far())
 
 
 def forward_selection(
@@ -76,21 +122,31 @@ def forward_selection(
     max_k: int | None = None,
     validation: Any = None,
     cv: Any = None,
+    criterion: str | None = None,
+    rank_by: str = "score",
+    include: Any = None,
+    exclude: Any = None,
+    groups: Any = None,
+    top: int = 1,
     sample_weight: Any = None,
     fit_intercept: bool = True,
 ) -> Selection:
-    """From no columns, keep adding the one that gives the least error.
+    """From no columns, or those in `include`, keep adding the one that gives the least error.
 
-    The arguments are those of `best_subset`. With `k`, the result covers sizes 0 to `k`.
+    The arguments are those of `best_subset`. With `k`, the result covers the sizes up to `k`.
 
     Examples:
+        >>> import numpy as np
         >>> X = np.random.default_rng(0).standard_normal((50, 6))
-        >>> forward_selection(X, X[:, 1] - 2 * X[:, 4], k=1).names
-        ('x4',)
+        >>> print(forward_selection(X, X[:, 1] - 2 * X[:, 4], k=2).order)
+        [4 1]
     """
     data = read_data(X, y, sample_weight, fit_intercept, validation, cv, allow_column=True)
-    largest = largest_size(data, k, max_k)
-    return _select(_forward, data, range(largest + 1), None if k is None else largest)
+    layout = read_layout(data.rows.X.shape[1], data.names, include, exclude, groups)
+    largest = largest_size(data, layout, k, max_k)
+    sizes, size = range(largest + 1), None if k is None else largest
+    call = _read_call(data, layout, sizes, size, criterion, rank_by, top)
+    return call.run(data.problems(), forward_search)
 
 
 def backward_selection(
@@ -101,6 +157,12 @@ def backward_selection(
     max_k: int | None = None,
     validation: Any = None,
     cv: Any = None,
+    criterion: str | None = None,
+    rank_by: str = "score",
+    include: Any = None,
+    exclude: Any = None,
+    groups: Any = None,
+    top: int = 1,
     sample_weight: Any = None,
     fit_intercept: bool = True,
 ) -> Selection:
@@ -110,86 +172,62 @@ def backward_selection(
     that depend on earlier ones go first. Every training part needs more rows than columns.
 
     Examples:
+        >>> import numpy as np
         >>> X = np.random.default_rng(0).standard_normal((50, 6))
         >>> backward_selection(X, X[:, 1] - 2 * X[:, 4]).names
         ('x1', 'x4')
     """
     data = read_data(X, y, sample_weight, fit_intercept, validation, cv, allow_column=True)
-    d = data.rows.X.shape[1]
+    layout = read_layout(data.rows.X.shape[1], data.names, include, exclude, groups)
+    d = layout.units.d
     if d >= data.fewest_rows:
         raise ValueError(
             f"X has {d} columns and only {data.fewest_rows} training rows, so the full model fits "
             "exactly and no column is better to drop than another. Use forward_selection."
         )
-    largest = largest_size(data, k, max_k)
-    if k is None:
-        return _select(_backward, data, range(largest + 1), None)
-    return _select(_backward, data, range(largest, d + 1), largest)
+    largest = largest_size(data, layout, k, max_k)
+    sizes = range(largest + 1) if k is None else range(largest, layout.units.count + 1)
+    size = None if k is None else largest
+    call = _read_call(data, layout, sizes, size, criterion, rank_by, top, fewest_rows=d + 1)
+    return call.run(data.problems(), backward_search)
 
 
-# Searching is not differentiable, and sweeping out piles up error, so winners are fitted afresh.
-def _exhaustive(G: Scored, whole: Array, sizes: range) -> Models:
-    return fit_masks(G, whole, best_masks(*jax.lax.stop_gradient((G, whole)), sizes), sizes[-1])
+class _Call(NamedTuple):
+    data: Data
+    layout: Layout
+    request: Request
+
+    def run(self, problems: Problems, search: Search, runs: Found | None = None) -> Selection:
+        options = {"columns": self.layout.columns, "request": self.request, "runs": runs}
+        selection = self.data.run(select, problems, search=None if runs else search, **options)
+        return with_validation_se(selection, self.data)
 
 
-def _forward(G: Scored, whole: Array, sizes: range) -> Models:
-    return fit_nested(G, whole, forward_order(jax.lax.stop_gradient(G), sizes[-1]), np.array(sizes))
+def _read_call(
+    data: Data,
+    layout: Layout,
+    sizes: range,
+    k: int | None,
+    criterion: Any,
+    rank_by: Any,
+    top: Any,
+    fewest_rows: int = 0,
+) -> _Call:
+    units, intercept = layout.units, data.fit_intercept
+    criterion = read_criterion(criterion, data, layout)
+    by_training = checks.one_of("rank_by", rank_by, ("score", "training")) == "training"
+    if not 1 <= (top := checks.whole_number("top", top)) <= _MOST_TOP:
+        raise ValueError(f"top is {top}. Pass a number from 1 to {_MOST_TOP}.")
+    terms = units.d + 1 if criterion == "cp" else units.fixed + (k or 0)
+    job, fewest_rows = Job(units, sizes, top), max(fewest_rows, terms + intercept)
+    request = Request(job, layout.included, k, criterion, by_training, intercept, fewest_rows)
+    return _Call(data, layout, request)
 
 
-def _backward(G: Scored, whole: Array, sizes: range) -> Models:
-    found = backward_search(*jax.lax.stop_gradient((G, whole)), sizes[0])
-    models = fit_nested(G, whole, jnp.argsort(found.last_size)[: sizes[-1]], np.array(sizes))
-    models = models._replace(inflation=jnp.maximum(models.inflation, found.inflation))
-    scores = found.deficient_scores[sizes.start : sizes.stop]
-    return models._replace(scores=jnp.where(jnp.isnan(scores), models.scores, scores.clip(0)))
-
-
-Search = Callable[[Scored, Array, range], Models]
-
-
-def _select(search: Search, data: Data, sizes: range, k: int | None) -> Selection:
-    options = {"search": search, "sizes": sizes, "k": k, "fit_intercept": data.fit_intercept}
-    return data.run(_kernel, data.problems(), **options)
-
-
-@functools.partial(jax.jit, static_argnames=("search", "sizes", "k"))
-def _kernel(
-    problems: Problems, *, search: Search, sizes: range, k: int | None, fit_intercept: bool
-) -> Selection:
-    whole, G, size = problems.whole, cross_products(problems), jnp.array(sizes)
-    models, unit = search(G, augmented(whole), sizes), score_unit(whole)
-
-    # Traced weights can leave fewer rows than the shapes promised.
-    rows = (problems.train or whole).count.min()
-    needed = len(whole.x_scale) + 1 if search is _backward else (k or 0) + fit_intercept
-    models = models._replace(scores=jnp.where(size + fit_intercept <= rows, models.scores, jnp.inf))
-
-    criteria = bic(models, size, unit, rows, fit_intercept) if isinstance(G, Training) else None
-    chosen = choose_size(models, criteria) if k is None else sizes.index(k)
-    status = worst(
-        data_status(problems),
-        flag(Status.TOO_FEW_ROWS, rows < needed),
-        flag(Status.ILL_CONDITIONED, models.ruined[chosen]),
-    )
-    failed = status != Status.OK
-
-    def reported(values: Array) -> Array:
-        return nan_if(failed, jnp.where(models.ruined, jnp.inf, values))
-
-    supports, scores = models.supports & ~failed, reported(models.scores * unit)
-    coefs, intercepts, anchor = whole.unscale(nan_if((failed | models.ruined)[:, None], models.w))
-    return Selection(
-        status=status,
-        anchor=anchor._replace(prediction=anchor.prediction[chosen]),
-        support=supports[chosen],
-        coef=coefs[chosen],
-        intercept=intercepts[chosen],
-        score=scores[chosen],
-        sizes=size,
-        supports=supports,
-        coefs=coefs,
-        intercepts=intercepts,
-        scores=scores,
-        criteria=None if criteria is None else reported(criteria),
-        scored_by=scored_by(G),
-    )
+def _read_time_limit(value: Any) -> float | None:
+    if checks.static("time_limit", value) is None:
+        return None
+    seconds = float(checks.nonnegative("time_limit", value))
+    if not seconds >= 0:
+        raise ValueError(f"time_limit is {seconds}. Pass seconds, at least 0.")
+    return seconds

@@ -1,7 +1,8 @@
-"""Exhaustive search for few columns out of many.
+"""Exhaustive search for few units out of many.
 
 A subset of size k is a prefix of k − 2 columns and a pair of later ones. Each lane eliminates one
-prefix, and a formula then scores its pairs, a square tile of them at a time.
+prefix, and a formula then scores its pairs, a square tile of them at a time. Groups have no such
+formula, so with groups a prefix is the whole subset.
 """
 
 import math
@@ -11,166 +12,147 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, computed_once
-from jaxreg._core.sweep import inverse
-from jaxreg._selection.partial_subsets import Leader, Winners, at_least, lane_count, least
+from jaxreg._core.arrays import Array
+from jaxreg._selection.job import Job
+from jaxreg._selection.masked import fit_masks
+from jaxreg._selection.pairs import all_pairs, least_over_pairs
+from jaxreg._selection.partial_subsets import at_least, lane_count, places
+from jaxreg._selection.ranking import Ranked, Shortlist
 from jaxreg._selection.scores import Scored
+from jaxreg._selection.units import Units
 
 _MOST_PREFIXES = 2**31 - 2**24  # they are numbered in int32
 _TILE = 8
 
 
-def _prefixes(d: int, size: int) -> int:
-    return math.comb(max(d - 2, 0), max(size - 2, 0))
-
-
-def cost(d: int, sizes: range) -> float:
-    """Rough nanoseconds on one CPU core, for the training score."""
-    if any(_prefixes(d, size) > _MOST_PREFIXES for size in sizes):
-        return math.inf
-    p = max(sizes[-1] - 2, 0)
-    per_prefix, per_pair = d * (2 * p + p * p / 4 + 4), 1.5 + p / 4
-    return sum(
-        _prefixes(d, size) * (per_prefix + _TILE**2 * per_pair) + math.comb(d, size) * per_pair
-        for size in sizes
-    )
-
-
-class _Eliminated(NamedTuple):
-    """G with each lane's prefix eliminated, which is G − Σᵢ rows[i] scaled[i]ᵀ."""
-
-    G: Array
-    rows: Array  # (prefix, columns, lanes)
-    scaled: Array  # the rows over their pivots
-    diagonal: Array  # (columns, lanes), as are the next two
-    with_y: Array
-    scale: Array  # the inverse of the diagonal
-
-
-def search(G: Scored, sizes: range, bounds: Array) -> Winners:
-    """For each size, the subset of least score, counting scores under its bound as equal."""
-    d, depth = G.value.shape[-1] - 1, max(sizes[-1] - 2, 0)
-    counts = np.array([_prefixes(d, size) for size in sizes], np.int32)
-    lanes = min(int(counts.max()), lane_count(G, max(256, depth * d // 32)))
-    tile = min(d, _TILE * math.isqrt(lane_count(G, 256) // lanes))
-    binomials = [[min(math.comb(c, i + 1), _MOST_PREFIXES) for c in range(d)] for i in range(depth)]
-    choose = np.array(binomials, np.int32).reshape(depth, d)
-
-    def best_of_size(item: tuple[Array, Array, Array]) -> Winners:
-        size, count, bound = item
-        length = jnp.maximum(size - 2, 0)
-
-        def with_batch(batch: Array, best: Leader) -> Leader:
-            rank = batch * lanes + jnp.arange(lanes, dtype=jnp.int32)
-            prefix = _unrank(choose, jnp.minimum(rank, count - 1), length)
-            score = at_least(bound, _least_over_pairs(G, prefix, size, tile))
-            code = _rank(choose, _mirrored(prefix, length, d))
-            real = rank < count
-            return best.against(
-                Leader.alone(jnp.where(real, score, jnp.inf), jnp.where(real, code, -1))
-            )
-
-        nothing = Leader.alone(jnp.full(lanes, jnp.inf, bounds.dtype), -1)
-        leader = jax.lax.fori_loop(0, -(-count // lanes), with_batch, nothing).reduce(0)
-
-        # The loop kept only the least score over the pairs, so find which of them gave it.
-        prefix = _mirrored(_unrank(choose, leader.code[None], length), length, d)
-        S = G.map(lambda G: _eliminate(G, prefix))
-        scores = at_least(bound, _pair_scores(S, prefix, size, 0, 0, d).ravel())
-        best = Leader.alone(scores, d * d - 1 - jnp.arange(d * d)).reduce(0)
-        chosen = jnp.append(prefix, jnp.stack(jnp.divmod(d * d - 1 - best.code, d)))
-        mask = (jnp.arange(d) == chosen[:, None]).any(0) & (size > 0)
-        return Winners(
-            mask, best.score, jnp.where(size > 0, least(leader.rival, best.rival), jnp.inf)
-        )
-
-    return jax.lax.map(best_of_size, (np.array(sizes, np.int32), counts, bounds))
-
-
-def _least_over_pairs(G: Scored, prefix: Array, size: Array, tile: int) -> Array:
-    """For each lane. The first lane's prefix must be the one that ends first."""
-    d, S = G.value.shape[-1] - 1, G.map(lambda G: _eliminate(G, prefix))
-    first, end = (prefix[:, 0].max(initial=-1) + 1) // tile, -(-d // tile)
-
-    def with_row(i: Array, lowest: Array) -> Array:
-        def with_tile(j: Array, lowest: Array) -> Array:
-            a, b = (jnp.minimum(t * tile, d - tile) for t in (i, j))
-            return jnp.minimum(lowest, _pair_scores(S, prefix, size, a, b, tile))
-
-        return jax.lax.fori_loop(i, end, with_tile, lowest)
-
-    nothing = jnp.full((tile, tile, prefix.shape[1]), jnp.inf, G.value.dtype)
-    return jax.lax.fori_loop(first, end, with_row, nothing).min((0, 1))
-
-
-def _unrank(choose: Array, rank: Array, length: Array) -> Array:
-    """The prefixes numbered Σᵢ C(cᵢ, i + 1) = rank, as rows c₀ < c₁ < ..., padded with −1.
+class _Prefixes(NamedTuple):
+    """The numbering of prefixes c₀ < c₁ < ... by Σᵢ C(cᵢ, i + 1). They are padded with −1.
 
     In this order a batch of prefixes ends at nearly the same column, and so shares its tiles.
     """
 
-    def step(rank: Array, item: tuple[Array, Array]) -> tuple[Array, Array]:
-        i, binomials = item
-        c = (binomials[:, None] <= rank).sum(0, dtype=jnp.int32) - 1
-        return jnp.where(i < length, rank - binomials[c], rank), jnp.where(i < length, c, -1)
+    among: int  # the first so many units
+    lengths: list[int]  # by size
 
-    return jax.lax.scan(step, rank, (jnp.arange(len(choose)), choose), reverse=True)[1]
+    @classmethod
+    def of(cls, job: Job) -> "_Prefixes":
+        closed = 0 if job.units.grouped else 2
+        return cls(max(job.units.count - closed, 0), [max(size - closed, 0) for size in job.sizes])
 
+    def counts(self) -> list[int]:
+        return [math.comb(self.among, length) for length in self.lengths]
 
-def _rank(choose: Array, prefix: Array) -> Array:
-    terms = jnp.take_along_axis(choose, prefix, axis=1)
-    return jnp.where(prefix >= 0, terms, 0).sum(0, dtype=jnp.int32)
+    def _choose(self) -> np.ndarray:
+        shape = self.lengths[-1], self.among
+        binomials = [min(math.comb(c, i + 1), _MOST_PREFIXES) for i, c in np.ndindex(shape)]
+        return np.array(binomials, np.int32).reshape(shape)
 
+    def unrank(self, rank: Array, length: Array) -> Array:
+        def step(rank: Array, item: tuple[Array, Array]) -> tuple[Array, Array]:
+            i, binomials = item
+            c = (binomials[:, None] <= rank).sum(0, dtype=jnp.int32) - 1
+            return jnp.where(i < length, rank - binomials[c], rank), jnp.where(i < length, c, -1)
 
-def _mirrored(prefix: Array, length: Array, d: int) -> Array:
-    """With columns counted from the other end, so that lower columns give a higher rank."""
-    i = jnp.arange(len(prefix))
-    return jnp.where(i[:, None] < length, d - 3 - prefix[length - 1 - i], -1) if i.size else prefix
+        if not self.lengths[-1]:
+            return jnp.zeros((0, len(rank)), jnp.int32)
+        items = jnp.arange(self.lengths[-1]), self._choose()
+        return jax.lax.scan(step, rank, items, reverse=True)[1]
 
+    def rank(self, prefix: Array) -> Array:
+        terms = jnp.take_along_axis(self._choose(), prefix, axis=1)
+        return jnp.where(prefix >= 0, terms, 0).sum(0, dtype=jnp.int32)
 
-def _eliminate(G: Array, prefix: Array) -> _Eliminated:
-    lanes = jnp.arange(prefix.shape[1])
-
-    def step(i: Array, rows: Array) -> Array:
-        later = (jnp.arange(len(prefix)) > i)[:, None] * rows[i, prefix, lanes]
-        row, ratios = computed_once((rows[i], later * inverse(rows[i, prefix[i], lanes])))
-        return rows - ratios[:, None] * row
-
-    rows = jnp.moveaxis(G[prefix], 1, 2)
-    if len(prefix) > 1:
-        rows = jax.lax.fori_loop(0, len(prefix) - 1, step, rows)
-    pivots = jnp.take_along_axis(rows, prefix[:, None], 1)
-    scaled = rows * (inverse(pivots) * (prefix[:, None] >= 0))
-    diagonal = jnp.diag(G)[:, None] - _sum_of_products(rows, scaled)
-    with_y = G[-1][:, None] - _sum_of_products(rows, scaled[:, -1:])
-    return _Eliminated(G, rows, scaled, diagonal, with_y, inverse(diagonal))
-
-
-def _sum_of_products(a: Array, b: Array) -> Array:
-    """Over the first axis. Written out, a short sum joins the kernel that uses it."""
-    return sum(x * y for x, y in zip(a, b, strict=True)) if len(a) <= 16 else (a * b).sum(0)
+    def mirrored(self, prefix: Array, length: Array) -> Array:
+        """With units counted from the other end, so that lower ones give a higher rank."""
+        if not len(prefix):
+            return prefix
+        i = jnp.arange(len(prefix))
+        return jnp.where(i[:, None] < length, self.among - 1 - prefix[length - 1 - i], -1)
 
 
-def _pair_scores(S: Scored, prefix: Array, size: Array, a: Array, b: Array, tile: int) -> Array:
-    """Scores of adding a column from a on and one from b on, or inf where that is no subset.
+def cost(job: Job) -> float:
+    """Rough nanoseconds on one CPU core, for the training score."""
+    d, prefixes = job.units.count, _Prefixes.of(job)
+    if any(math.comb(prefixes.among, length) > _MOST_PREFIXES for length in prefixes.lengths):
+        return math.inf
+    p, count = prefixes.lengths[-1], sum(prefixes.counts())
+    if job.units.grouped:
+        return count * (20 * job.units.d + (job.width - job.units.fixed + 3) ** 3 / 2)
+    per_prefix, per_pair = d * (2 * p + p * p / 4 + 4), 1.5 + p / 4
+    subsets = sum(math.comb(d, size) for size in job.sizes)
+    return count * (per_prefix + _TILE**2 * per_pair) + subsets * per_pair
 
-    Size 1 pairs each column with itself, which then counts as dependent and adds nothing.
-    """
 
-    def rss(S: _Eliminated) -> Array:
-        def part(start: Array, *arrays: Array) -> list[Array]:
-            return [jax.lax.dynamic_slice_in_dim(x, start, tile, x.ndim - 2) for x in arrays]
+def _lanes(G: Scored, job: Job) -> int:
+    prefixes = _Prefixes.of(job)
+    entries = max(256, prefixes.lengths[-1] * job.units.count // 32)
+    return min(max(prefixes.counts()), lane_count(G, entries))
 
-        cross = jax.lax.dynamic_slice(S.G, (a, b), (tile, tile))[..., None]
-        cross, (rows, with_y_a, scale), (scaled, with_y_b, diagonal) = computed_once(
-            (cross, part(a, S.rows, S.with_y, S.scale), part(b, S.scaled, S.with_y, S.diagonal))
-        )
-        cross -= _sum_of_products(rows[:, :, None], scaled[:, None])
-        ratio = cross * scale[:, None]
-        with_y = with_y_b - ratio * with_y_a[:, None]
-        gain_a, gain_b = with_y_a**2 * scale, with_y**2 * inverse(diagonal - ratio * cross)
-        return S.with_y[-1] - gain_a[:, None] - gain_b
 
-    first, second = a + jnp.arange(tile)[:, None, None], b + jnp.arange(tile)[:, None]
-    in_order = jnp.where(size > 1, first < second, first == second)
-    return jnp.where(in_order & (first > prefix.max(0, initial=-1)), S.score(rss), jnp.inf)
+def ends(G: Scored, job: Job) -> np.ndarray:
+    """For each size, the number of steps after which it is complete."""
+    return np.cumsum(-(-np.array(_Prefixes.of(job).counts()) // _lanes(G, job)))
+
+
+def start(G: Scored, job: Job) -> Ranked:
+    """The best prefixes, by size and place."""
+    return Ranked.empty((len(job.sizes), places(job)), G.value.dtype)
+
+
+def advance(G: Scored, job: Job, bounds: Array, best: Ranked, first: Array, stop: Array) -> Ranked:
+    """Steps `first` to `stop`, counting the scores under each size's bound as equal."""
+    prefixes, lanes, last = _Prefixes.of(job), _lanes(G, job), ends(G, job)
+    tile = min(job.units.count, _TILE * math.isqrt(lane_count(G, 256) // lanes))
+    by_size = jnp.int32([job.sizes, prefixes.lengths, prefixes.counts(), [0, *last[:-1]]])
+
+    def with_batch(step: Array, best: Ranked) -> Ranked:
+        i = (step >= last).sum()
+        size, length, count, begun = by_size[:, i]
+        rank = (step - begun) * lanes + jnp.arange(lanes, dtype=jnp.int32)
+        prefix = prefixes.unrank(jnp.minimum(rank, count - 1), length)
+        if job.units.grouped:
+            scores = _scores_of_groups(G, job, prefix)
+        else:
+            scores = least_over_pairs(G, prefix, size, tile)
+        scores = jnp.where(rank < count, at_least(bounds[i], scores), jnp.inf)
+        found = Ranked(scores, prefixes.rank(prefixes.mirrored(prefix, length)))
+        row = jax.tree.map(lambda a: a[i], best).against(found)
+        return jax.tree.map(lambda a, new: a.at[i].set(new), best, row)
+
+    return jax.lax.fori_loop(first, stop, with_batch, best)
+
+
+def winners(G: Scored, job: Job, bounds: Array, best: Ranked) -> tuple[Shortlist, Array]:
+    """The shortlist of each size, and the least score outside the winner's prefix."""
+    d, prefixes = job.units.count, _Prefixes.of(job)
+
+    def of_size(item: tuple[Array, Array, Array, Ranked]) -> Shortlist:
+        size, length, bound, leaders = item
+
+        # The steps kept only the least score over the pairs, so score the leaders' pairs again.
+        def with_pairs(shortlist: Shortlist, leader: Ranked) -> tuple[Shortlist, None]:
+            prefix = prefixes.mirrored(prefixes.unrank(leader.codes[None], length), length)
+            if job.units.grouped:
+                return shortlist.insert(_mask(prefix, d)[0], leader.scores, 0), None
+
+            def mask_at(i: Array) -> Array:
+                return _mask(jnp.append(prefix, jnp.stack(jnp.divmod(i, d))), d) & (size > 0)
+
+            scores = at_least(bound, all_pairs(G, prefix, size).ravel())
+            wanted = (leader.scores < jnp.inf) & ((size > 0) | (jnp.arange(d * d) == 0))
+            return shortlist.offer(jnp.where(wanted, scores, jnp.inf), mask_at, 0), None
+
+        empty = Shortlist.empty(places(job), d, bounds.dtype)
+        return jax.lax.scan(with_pairs, empty, jax.tree.map(lambda a: a[:-1], leaders))[0]
+
+    items = np.array(job.sizes), np.array(prefixes.lengths), bounds, best
+    return jax.lax.map(of_size, items), best.scores[:, 1]
+
+
+def _mask(chosen: Array, count: int) -> Array:
+    return (chosen[..., None] == jnp.arange(count)).any(0)
+
+
+def _scores_of_groups(G: Scored, job: Job, subsets: Array) -> Array:
+    masks = Units(0, job.units.widths).spread(_mask(subsets, job.units.count))
+    return fit_masks(G, None, masks, job.width - job.units.fixed).scores

@@ -1,0 +1,131 @@
+"""From the fits of a search's winners to the `Selection` that users get."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg._core.arrays import Array, dot, namespace, numpy_or_jit
+from jaxreg._core.data import Data, Problems
+from jaxreg._core.moments import Rows
+from jaxreg._core.results import Selection
+from jaxreg._core.status import Status, flag, nan_if, worst
+from jaxreg._selection.job import Found
+from jaxreg._selection.runs import (
+    Request,
+    Search,
+    arranged_products,
+    first_of,
+    fit_winners,
+    rankings,
+    run_each,
+    top_scores,
+)
+from jaxreg._selection.scores import data_status, score_unit, scored_by
+from jaxreg._selection.sizes import choose_size, criteria
+
+
+@functools.partial(jax.jit, static_argnames=("request", "search"))
+def select(
+    problems: Problems, *, columns: Array, request: Request, search: Search, runs: Found | None
+) -> Selection:
+    """`runs` are what `search` would find, if the host has already run it."""
+    job, problem, intercept = request.job, problems.whole, request.fit_intercept
+    ranking, wholes = rankings(problems, columns, request)
+    runs = run_each(search, ranking, wholes, job) if runs is None else runs
+    G, whole = arranged_products(problems, columns, request)
+    models, unit = fit_winners(G, whole, job, runs), score_unit(problem)
+
+    # Traced weights can leave fewer rows than the shapes promised.
+    rows = (problems.train or problem).count.min()
+    enough = job.units.fixed + np.array(job.sizes) + intercept <= rows
+    models = models._replace(scores=jnp.where(enough, models.scores, jnp.inf))
+
+    name = request.criterion
+    values = None if name is None else criteria(name, G, models, job, unit, rows, intercept)
+    chosen = choose_size(models, name, values) if request.k is None else job.sizes.index(request.k)
+    status = worst(
+        data_status(problems),
+        flag(Status.TOO_FEW_ROWS, rows < request.fewest_rows),
+        flag(Status.ILL_CONDITIONED, models.ruined[chosen]),
+    )
+    failed = status != Status.OK
+
+    # Sizes too small for the included columns stay in the table, so that a size is its own index.
+    unreachable = request.included if request.k is None else 0
+    chosen += unreachable
+
+    def padded(values: Array, filler: Any) -> Array:
+        widths = [(unreachable, 0)] + [(0, 0)] * (values.ndim - 1)
+        return jnp.pad(values, widths, constant_values=filler)
+
+    def reported(values: Array, filler: float = jnp.inf) -> Array:
+        return nan_if(failed, padded(jnp.where(models.ruined, filler, values), filler))
+
+    def by_column(values: Array) -> Array:
+        if job.units.count == len(problem.x_scale):
+            return values
+        zeros = jnp.zeros((*values.shape[:-1], len(problem.x_scale)), values.dtype)
+        return zeros.at[..., columns].set(values)
+
+    supports = padded(by_column(models.supports), False) & ~failed
+    scores = reported(models.scores * unit)
+    coefs, intercepts, anchor = problem.unscale(
+        nan_if((failed | models.ruined)[:, None], by_column(models.w))
+    )
+    coefs, intercepts, levels = (padded(a, jnp.nan) for a in (coefs, intercepts, anchor.prediction))
+
+    found, winners = first_of(runs), models.rss if request.by_training else models.scores
+    top = top_scores(first_of(ranking), job, found, jnp.where(models.ruined, jnp.inf, winners))
+    top_supports = by_column(job.units.spread(found.masks)) & (found.scores < jnp.inf)[..., None]
+    top_supports = top_supports.at[:, 0].set(by_column(models.supports))
+    stepwise, worst_criterion = found.optimal is None, -jnp.inf if name == "adjr2" else jnp.inf
+    return Selection(
+        status=status,
+        anchor=anchor._replace(prediction=levels[chosen]),
+        support=supports[chosen],
+        coef=coefs[chosen],
+        intercept=intercepts[chosen],
+        score=scores[chosen],
+        sizes=request.included + jnp.arange(job.sizes.start - unreachable, job.sizes.stop),
+        supports=supports,
+        coefs=coefs,
+        intercepts=intercepts,
+        scores=scores,
+        criteria=None if values is None else reported(values, worst_criterion),
+        scored_by=scored_by(G),
+        score_se=None if models.score_se is None else reported(models.score_se * unit),
+        optimal=None if stepwise else padded(runs.optimal.all(0), True) & ~failed,
+        top_supports=padded(top_supports, False) & ~failed,
+        top_scores=nan_if(failed, padded(top * jax.lax.stop_gradient(unit), jnp.inf)),
+        order=columns[job.units.starts][found.path.order] if stepwise else None,
+        anchor_predictions=levels,
+        ranked_by="training" if request.by_training else scored_by(G),
+        criterion=name,
+    )
+
+
+def with_validation_se(selection: Selection, data: Data) -> Selection:
+    """Cross-products do not hold the spread of the squared errors, so this reads the rows."""
+    if data.validation is None:
+        return selection
+    x, levels = selection.anchor.x, selection.anchor_predictions
+    origin = [x * 0, 0] if data.origin is None else data.origin
+    se = _se_of_mean(data.validation, x - origin[0], levels - origin[1], selection.coefs)
+    se = namespace(se).where(selection.scores == np.inf, np.inf, se)
+    return dataclasses.replace(selection, score_se=se)
+
+
+@numpy_or_jit
+def _se_of_mean(rows: Rows, x: Array, levels: Array, coefs: Array) -> Array:
+    xp = namespace(rows, coefs)
+    weight = xp.ones_like(rows.y) if rows.weight is None else rows.weight
+    share, n = weight / weight.sum(), (weight > 0).sum()
+    errors = (dot(rows.X - x, coefs.T) + levels - rows.y[:, None]) ** 2
+    mean = dot(share, errors)
+    relative = (errors - mean) / xp.where(mean > 0, mean, 1)  # as fourth powers overflow
+    se = mean * xp.sqrt(dot(share**2, relative**2) * n / (n - 1))
+    return se if xp is np else jax.lax.stop_gradient(se)

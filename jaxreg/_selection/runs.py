@@ -1,0 +1,123 @@
+"""Running a search, on all rows and perhaps inside each fold, and fitting what it finds."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg._core.arrays import Array
+from jaxreg._core.data import Problems
+from jaxreg._selection.job import Found, Job
+from jaxreg._selection.masked import Models, fit_masks, fit_nested
+from jaxreg._selection.scores import (
+    CrossValidation,
+    Scored,
+    Training,
+    Validation,
+    augmented,
+    cross_products,
+    standard_error,
+)
+
+Search = Callable[[Scored, Array, Job], Found]
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """All that is static in a search."""
+
+    job: Job
+    included: int
+    k: int | None  # in units, as are the job's sizes
+    criterion: str | None
+    by_training: bool  # held-out data chooses only the size
+    fit_intercept: bool
+    fewest_rows: int  # that the search needs
+
+
+def arranged_products(problems: Problems, columns: Array, request: Request) -> tuple[Scored, Array]:
+    """For scoring and for fitting, with the columns in the order of the job's units."""
+    G, whole, units = cross_products(problems), augmented(problems.whole), request.job.units
+    if units.count == len(whole) - 1:
+        return G, whole
+    order = jnp.append(columns, len(whole) - 1)
+    return jax.tree.map(lambda M: M[..., order[:, None], order], (G, whole))
+
+
+@functools.partial(jax.jit, static_argnames="request")
+def rankings(problems: Problems, columns: Array, request: Request) -> tuple[Scored, Array]:
+    """What each run of the search ranks by, and the rows it is for, along a leading axis.
+
+    The first run gives the models. Any others repeat it inside the folds.
+    """
+    G, whole = jax.lax.stop_gradient(arranged_products(problems, columns, request))
+    if not request.by_training:
+        return jax.tree.map(lambda a: a[None], (G, whole))
+    wholes = jnp.concatenate([whole[None], *[G.value] * isinstance(G, CrossValidation)])
+    return Training(wholes), wholes
+
+
+def first_of(stacked: Any) -> Any:
+    return jax.tree.map(lambda a: a[0], stacked)
+
+
+def run_each(search: Search, G: Scored, wholes: Array, job: Job) -> Found:
+    def once(run: tuple[Scored, Array]) -> Found:
+        return search(*run, job)
+
+    if len(wholes) > 1:
+        return jax.lax.map(once, (G, wholes))
+    return jax.tree.map(lambda a: a[None], once(first_of((G, wholes))))
+
+
+def _refit(G: Scored, whole: Array | None, job: Job, found: Found) -> Models:
+    """Searching is not differentiable, and sweeping out piles up error."""
+    units, path, masks = job.units, found.path, job.units.spread(found.masks[:, 0])
+    if path is None:
+        return fit_masks(G, whole, masks, job.width)
+    columns = jnp.argsort(units.spread(path.joins_at, fixed=0))[: job.width]
+    counts = masks.sum(1) if units.grouped else units.fixed + np.array(job.sizes)
+    models = fit_nested(G, whole, columns, counts)
+    if path.deficient_scores is None:
+        return models
+    scores = path.deficient_scores
+    return models._replace(
+        inflation=jnp.maximum(models.inflation, path.inflation),
+        scores=jnp.where(jnp.isnan(scores), models.scores, scores.clip(0)),
+    )
+
+
+def fit_winners(G: Scored, whole: Array, job: Job, runs: Found) -> Models:
+    """With runs inside the folds, each fold scores its own winners."""
+    first = first_of(runs)
+    if len(runs.masks) == 1:
+        return _refit(G, whole, job, first)
+
+    def in_fold(item: tuple[Validation, Found]) -> Models:
+        return _refit(item[0], None, job, item[1])
+
+    folds = jax.lax.map(in_fold, (Validation(*G), jax.tree.map(lambda a: a[1:], runs)))
+    models = _refit(Training(whole), None, job, first)
+    return models._replace(
+        scores=folds.scores.sum(0),
+        score_se=standard_error(folds.scores),
+        margins=folds.margins.sum(0),
+        inflation=jnp.maximum(models.inflation, folds.inflation.max(0)),
+    )
+
+
+def top_scores(G: Scored, job: Job, found: Found, winners: Array) -> Array:
+    """Of the shortlists that G ranked, given the scores of their winners."""
+    others = found.scores[:, 1:]
+    if found.path is None and job.top > 1:
+        masks = job.units.spread(found.masks[:, 1:]).reshape(-1, job.units.d)
+        models = fit_masks(G, None, masks, job.width)
+        scores = jnp.where(models.ruined, jnp.inf, models.scores).reshape(others.shape)
+    else:  # a step's candidates differ by one unit, and so share their rounding error
+        scores = jnp.maximum(winners[:, None] + (others - found.scores[:, :1]), 0)
+    scores = jnp.column_stack([winners, jnp.where(others < jnp.inf, scores, jnp.inf)])
+    return jax.lax.stop_gradient(scores)
