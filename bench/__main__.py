@@ -5,6 +5,7 @@ import itertools
 import os
 import sys
 import time
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -31,7 +32,7 @@ def report(workload):
         agrees = difference <= TOLERANCE
         agreed &= agrees
         notes = f"{'agrees to' if agrees else 'DIFFERS by'} {difference:.0e}"
-        if workload.target and workload.target[0] == name:
+        if workload.target and name.startswith(workload.target[0]):
             target = workload.target[1]
             notes += f", target {target}x {'met' if ratio >= target else 'MISSED'}"
         seconds = "~" * run.sampled + readable(run.seconds)
@@ -47,13 +48,18 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("only", nargs="?", default="", help="run the jobs with this in their name")
     parser.add_argument("--seed", type=int, default=0, help="for the generated data")
+    parser.add_argument("--data", type=Path, help="a folder with diabetes64.csv and ozone44.csv")
     arguments = parser.parse_args()
     print(
         f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores, "
         f"NumPy {np.__version__}, float64, seed {arguments.seed}\n"
         "Ratios are the rival's time over ours. ~ marks a time scaled up from a sample."
     )
-    jobs = itertools.chain(workloads.searches(arguments.seed), workloads.fits(arguments.seed))
+    jobs = itertools.chain(
+        workloads.searches(arguments.seed),
+        workloads.proofs(arguments.seed, arguments.data),
+        workloads.fits(arguments.seed),
+    )
     agreed = [report(job) for job in jobs if arguments.only in job.name]
     if not agreed:
         parser.error(f"no job has {arguments.only!r} in its name")

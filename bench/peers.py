@@ -22,15 +22,15 @@ def _module(name):
         raise NotInstalled from error
 
 
-def leaps(X, y, method, largest):
+def in_r(package, setting, largest, X, y):
     """The answer maps each size to its columns and training MSE. R's start-up is not timed."""
-    probe = ["Rscript", "-e", "library(leaps)"]
+    probe = ["Rscript", "-e", f"library({package})"]
     if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
         raise NotInstalled
     with tempfile.TemporaryDirectory() as folder:
-        file = Path(folder, "data")
+        file, script = Path(folder, "data"), Path(__file__).with_name("peers.R")
         np.column_stack([X, y]).T.tofile(file)
-        command = ["Rscript", Path(__file__).with_name("leaps.R"), file, len(y), method, largest]
+        command = ["Rscript", script, file, len(y), largest, package, setting]
         output = subprocess.check_output(list(map(str, command)), text=True)
     seconds, *lines = (line.split() for line in output.splitlines())
     best = {len(cols): (set(map(int, cols)), float(rss) / len(y)) for rss, *cols in lines}

@@ -24,7 +24,7 @@ class Workload(NamedTuple):
     ours: Callable
     rivals: dict  # name -> a function of our answer that returns a Run
     difference: Callable  # of our answer and a rival's; inf where they chose other columns
-    target: tuple | None = None  # a rival's name, and the ratio to reach
+    target: tuple | None = None  # how the names of some rivals begin, and the ratio to reach
 
 
 def _selection_difference(selection, best):
@@ -82,11 +82,13 @@ def _search(name, search, X, y, counts, others, target, **options):
         for label, scorer in scorers.items()
     }
     rivals |= {label: lambda _, peer=peer: peer(X, y) for label, peer in others.items()}
+    if search is jaxreg.best_subset:
+        options["solver"] = "exhaustive"
     return Workload(name, partial(search, X, y, **options), rivals, _selection_difference, target)
 
 
 def _leaps(method, largest):
-    return {"leaps": partial(peers.leaps, method=method, largest=largest)}
+    return {"leaps": partial(peers.in_r, "leaps", method, largest)}
 
 
 def searches(seed):
@@ -120,6 +122,42 @@ def searches(seed):
     yield _search(name, forward, *data, counts, _leaps("forward", 100), ("leaps", 8), max_k=100)
     name, counts = "backward, up to 100 of 500", {size: size + 1 for size in range(500)}
     yield _search(name, backward, *data, counts, _leaps("backward", 100), ("leaps", 8), max_k=100)
+
+
+def _proven(name, X, y, target, largest=None, with_leaps=False):
+    """lmSubsets sorts columns near its root, to a radius of d/3 by default. d/5 is often faster."""
+    d = X.shape[1]
+    found = {
+        f"lmSubsets d/{share}": partial(peers.in_r, "lmSubsets", d // share, largest or d)
+        for share in (3, 5)
+        if target
+    } | (_leaps("exhaustive", d) if with_leaps else {})
+    rivals = {label: lambda _, peer=peer: peer(X, y) for label, peer in found.items()}
+
+    def ours():
+        selection = jaxreg.best_subset(X, y, max_k=largest, progress=False)
+        assert selection.optimal.all()
+        return selection
+
+    return Workload(f"proven, {name}", ours, rivals, _selection_difference, ("lmSubsets", target))
+
+
+def proofs(seed, folder):
+    """`folder` may hold diabetes64.csv and ozone44.csv: a header, then rows that end in y."""
+    data = partial(make, 1000, seed=seed)
+    yield _proven("26 columns", *data(26, 6), 2, with_leaps=True)
+    yield _proven("40 columns, weak signal", *data(40, 20, snr=0.3), 5)
+    yield _proven("50 columns, weak signal", *data(50, 25, snr=0.3), 10)
+    yield _proven("50 columns, no signal", *data(50, 0), 10)
+    yield _proven("60 columns", *data(60, 15), 10)
+    yield _proven("60 columns, weak signal", *data(60, 30, snr=0.3), 30)
+    yield _proven("80 columns", *data(80, 20), 30)
+    yield _proven("up to 8 of 60 columns, no signal", *data(60, 0), 10, largest=8)
+    yield _proven("100 columns", *data(100, 25), None)
+    yield _proven("45 collinear columns", *data(45, 15, rho=0.9, snr=1), 2)
+    for name, largest in [("diabetes64", 8), ("ozone44", None)] if folder else []:
+        table = np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1)
+        yield _proven(name, table[:, :-1], table[:, -1], 2, largest)
 
 
 def _coef_difference(fit, coefs):
