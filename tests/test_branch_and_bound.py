@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxreg
 from bench import numpy_baseline as baseline
 from bench.problems import make
-from jaxreg._selection import relaxation, supervision
+from jaxreg._selection import crew, relaxation, supervision
 from jaxreg._selection.branch_and_bound import BranchAndBound
 from jaxreg._selection.units import Units
 from tests.plain_controls import assert_equals_plain_controls
@@ -66,8 +66,8 @@ def problems(kind, rows=(D + 3, 40, 300)):
 
 @pytest.fixture(params=["swap", "random"])
 def incumbents(request, monkeypatch):
-    """With random ones the search must find every winner itself, a step to a call."""
-    start, rng = supervision._start, np.random.default_rng(0)
+    """From random ones the search must find every winner, in short calls on three threads."""
+    start, rng = crew._start, np.random.default_rng(0)
 
     def poorly(solver, G, run, seeds):
         if isinstance(solver, BranchAndBound):
@@ -76,8 +76,10 @@ def incumbents(request, monkeypatch):
         return start(solver, G, run, seeds)
 
     if request.param == "random":
-        monkeypatch.setattr(supervision, "_start", poorly)
-        monkeypatch.setattr(supervision, "_steps", lambda per_step, seconds: 7)
+        monkeypatch.setattr(crew, "_start", poorly)
+        monkeypatch.setattr(supervision, "_steps", lambda per_step, seconds: 3)
+        monkeypatch.setattr(supervision, "_SECONDS_PER_CALL", 0)
+        monkeypatch.setattr("os.cpu_count", lambda: 3)
 
 
 def assert_equals_enumeration(X, y, **options):
@@ -85,7 +87,8 @@ def assert_equals_enumeration(X, y, **options):
         jaxreg.best_subset(X, y, solver=solver, **options)
         for solver in ("branch_and_bound", "exhaustive")
     )
-    assert ours.optimal.all()
+    assert_array_equal(ours.optimal, theirs.optimal)
+    assert ours.optimal.all() or np.linalg.cond(np.corrcoef(X.T)) > 1e6
     assert_allclose(ours.top_scores, theirs.top_scores, 1e-7, 1e-10 * np.var(y))
     assert_array_equal(ours.supports, theirs.supports)
     assert ours.names == theirs.names
@@ -119,6 +122,36 @@ def test_top_subsets_with_included_columns(incumbents):
     for kind in "plain", "duplicates", "noiseless":
         for X, y in problems(kind, rows=[40]):
             assert_equals_enumeration(X, y, max_k=8, include=[4, 15], top=5)
+
+
+def start_end_and_duration(seed, d):
+    """Start and end explain y as duration does, but only with coefficients of 1e5."""
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((300, d))
+    X[:, 0], X[:, 2] = 1.7e9 + rng.uniform(0, 3e7, 300), rng.exponential(100, 300)
+    X[:, 1] = X[:, 0] + X[:, 2]
+    return X, X[:, 2] / 50 + X[:, 3] + 0.02 * X[:, -1] + 0.01 * rng.standard_normal(300)
+
+
+@pytest.mark.parametrize("solver", ["exhaustive", "branch_and_bound", "swap"])
+def test_huge_coefficients_win_nothing_by_their_rounding_error(solver):
+    for seed in range(10):
+        X, y = start_end_and_duration(seed, D)
+        selection, loop = jaxreg.best_subset(X, y, solver=solver), baseline.Loop(X, y)
+        assert list(np.flatnonzero(selection.supports[3])) == [2, 3, D - 1]
+        true_scores = [loop.score(np.flatnonzero(support)) for support in selection.supports[3:]]
+        assert max(true_scores) <= loop.score([2, 3, D - 1]) * (1 + 1e-6)
+        assert selection.optimal[:2].all()
+        assert not selection.optimal[3:-1].all()
+
+
+@pytest.mark.parametrize("search", [jaxreg.forward_selection, jaxreg.backward_selection])
+def test_huge_coefficients_tie_no_steps(search):
+    for seed in range(10):
+        X, y = start_end_and_duration(seed, D + 1)
+        selection = search(np.delete(X, 2, 1), y, include=[0, 1])
+        assert list(np.flatnonzero(selection.supports[4])) == [0, 1, 2, D - 1]
+        assert selection.support[-1]
 
 
 def test_searches_inside_folds():
@@ -180,6 +213,10 @@ def test_forty_columns_against_planted_and_independent_answers():
     assert_array_equal(
         jaxreg.best_subset(X[:, shuffle], y).supports, selection.supports[:, shuffle]
     )
+    doubled = jaxreg.best_subset(np.hstack([X[:, :20], -X[:, :20]]), y)
+    assert doubled.optimal.all()
+    half = jaxreg.best_subset(X[:, :20], y)
+    assert_array_equal(doubled.supports[:21], np.pad(half.supports, [(0, 0), (0, 20)]))
     tied = jaxreg.best_subset(X, X[:, [7, 21, 33]].sum(1))
     assert tied.names == ("x7", "x21", "x33")
     assert list(np.flatnonzero(tied.supports[20])) == [*range(18), 21, 33]

@@ -124,6 +124,7 @@ def test_ways_to_name_columns():
         (X, {4}, (j for j in [1, 1])),
         (frame, "e", pd.Index(["b"])),
         (frame, [np.int8(4)], frame.columns == "b"),
+        (frame, pd.Series(np.arange(D) == 2, index=list("gfedcba")), pd.Series(["b"])),
         (numbered, [5], [2]),
     ]:
         found = jaxreg.forward_selection(table, y, include=include, exclude=exclude, top=3)

@@ -124,8 +124,9 @@ def test_at():
     assert repr(three.at(selection.size)) == repr(selection)
     with pytest.raises(ValueError, match="covered 0 to 7"):
         selection.at(8)
-    with pytest.raises(ValueError, match="room for include"):
-        selection.at(1)
+    for size in 0, 1:
+        with pytest.raises(ValueError, match="room for include"):
+            selection.at(size)
 
     each = jax.vmap(selection.at)(jnp.array([3, 1, 8]))
     assert_allclose(each.coef[0], model.coef, rtol=1e-5)

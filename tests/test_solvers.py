@@ -11,6 +11,7 @@ import jaxreg
 from bench import numpy_baseline as baseline
 from bench.problems import make
 from jaxreg._selection import solvers, supervision
+from jaxreg._selection.crew import Crew
 from jaxreg._selection.job import Job
 from jaxreg._selection.units import Units
 from tests.helpers import HARD, SCORES, D, arguments, problem
@@ -82,13 +83,13 @@ HOPELESS = make(200, 130, 0, rho=0.9)
 @pytest.fixture
 def calls(monkeypatch):
     """A clock on which each call to branch and bound takes a second, and the calls' solvers."""
-    made, side_by_side = [], supervision._side_by_side
+    made, advance = [], Crew.advance
 
-    def counted(pool, advance, states):
-        made.append(type(advance.args[0]).__name__)
-        return side_by_side(pool, advance, states)
+    def counted(crew, steps):
+        made.append(type(crew.solver).__name__)
+        return advance(crew, steps)
 
-    monkeypatch.setattr(supervision, "_side_by_side", counted)
+    monkeypatch.setattr(Crew, "advance", counted)
     monkeypatch.setattr(supervision, "perf_counter", lambda: made.count("BranchAndBound"))
     return made
 
@@ -134,6 +135,14 @@ def test_ctrl_c_stops_the_search_and_keeps_its_best(calls, monkeypatch):
     assert not stop.value.selection.optimal.all()
 
 
+def test_a_slow_search_of_dummies_points_to_groups(calls, monkeypatch):
+    monkeypatch.setattr(supervision, "_SECONDS_BEFORE_HINT", 0.5)
+    X, y = HOPELESS[0].copy(), HOPELESS[1]
+    X[:, :12] = np.eye(4)[np.random.default_rng(0).integers(4, size=(200, 3))].reshape(200, 12)
+    with pytest.raises(RuntimeWarning, match=r"3 columns of X depend.*pass groups"):
+        jaxreg.best_subset(X, y, max_k=12, solver="branch_and_bound")  # warnings are errors here
+
+
 def test_enumeration_under_a_time_limit_proves_the_small_sizes():
     X, y = make(100, 45, 8, rho=0.9, snr=1)
     held_out = {"validation": make(50, 45, 8, rho=0.9, snr=1, seed=1)}
@@ -162,7 +171,7 @@ X, y = problem(0)
         (lambda: jaxreg.best_subset(X, y, solver="bnb"), "solver is 'bnb'.*'branch_and_bound'"),
         (lambda: jaxreg.best_subset(X, y, cv=3, solver="branch_and_bound"), 'rank_by="training"'),
         (lambda: jaxreg.best_subset(X, y, time_limit=-1), "time_limit is -1"),
-        (lambda: jaxreg.best_subset(X, y, time_limit="1 min"), "time_limit must be numeric"),
+        (lambda: jaxreg.best_subset(X, y, time_limit="1 min"), "time_limit is '1 min'"),
         (lambda: jaxreg.best_subset(X, y, progress="yes"), "progress is 'yes'"),
         (lambda: jaxreg.best_subset(*HOPELESS), r"1\.4e\+39 subsets.*time_limit"),
         (lambda: jaxreg.best_subset(*make(900, 800, 0), time_limit=1), "Lower max_k"),

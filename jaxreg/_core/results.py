@@ -199,7 +199,7 @@ class Selection(_Result):
             return xp.take_along_axis(values, index, here.ndim - 1).squeeze(here.ndim - 1)[()]
 
         score, support = pick(self.scores), pick(self.supports)
-        missing = ~here.any(-1) | (size > 0) & ~support.any(-1)
+        missing = ~here.any(-1) | ~support.any(-1)
         cause = xp.where(missing, int(Status.NO_SUCH_SIZE), int(Status.ILL_CONDITIONED))
         status = xp.where(~here.any(-1) | (score == xp.inf), cause, self.status).astype(np.int32)
         if xp is np and not status.ndim and (status := Status(status)):

@@ -46,7 +46,8 @@ def backward_search(G: Scored, whole: Array, job: Job) -> Found:
             return units.sum(rise)
 
         scores = among(kept, swept.score(rise))
-        margin = tie_margin(G, slice(d), swept.map(lambda s: s.coefficients(d)[:d]))
+        score = swept.score(lambda s: s.diagonal[d])
+        margin = tie_margin(G, slice(d), swept.map(lambda s: s.coefficients(d)[:d]), score)
         idle = ~units.any(~dependent)
         due = jnp.where(idle.any(), idle, kept & ~(scores > scores.min() + margin))
         unit = jnp.where(due, every, -1).max()
@@ -57,9 +58,7 @@ def backward_search(G: Scored, whole: Array, job: Job) -> Found:
                 return s.become(units.spread(kept & (every != unit)))
             return s.sweep(units.fixed + unit, s.inside[units.fixed + unit] == 1)
 
-        score = jnp.where(
-            (left_out & ~dependent).any(), swept.score(lambda s: s.diagonal[d]), jnp.nan
-        )
+        score = jnp.where((left_out & ~dependent).any(), score, jnp.nan)
         return _Record(
             record.size - 1,
             jnp.where(every == unit, record.size, record.joins_at),

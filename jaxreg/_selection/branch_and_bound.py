@@ -7,13 +7,13 @@ and each step takes a batch of nodes from its top: depth first, so that memory s
 
 import dataclasses
 import functools
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, dot, rounding
+from jaxreg._core.arrays import Array, dot, outer, rounding
 from jaxreg._core.batches import batch_size
 from jaxreg._selection import relaxation
 from jaxreg._selection.inverses import Inverted, after_dropping, after_keeping, invert
@@ -22,6 +22,7 @@ from jaxreg._selection.leaves import Choices, Incumbents, leaf_scores
 from jaxreg._selection.partial_subsets import free_part
 from jaxreg._selection.relaxation import Dual
 from jaxreg._selection.scores import Scored
+from jaxreg._selection.stacks import Stack, compacted, count_of, put, take
 from jaxreg._selection.units import Units
 
 _MOST_LEVELS = 10
@@ -38,24 +39,9 @@ class _Nodes(NamedTuple):
     dual: Dual
 
 
-class _Stack(NamedTuple):
-    items: Any
-    height: Array
-
-    def pop(self, count: Array, lanes: int) -> tuple["_Stack", Any, Array]:
-        """The top `count` items in a batch of `lanes`, and which lanes hold one."""
-        bottom = self.height - count
-        top = jax.tree.map(lambda a: jax.lax.dynamic_slice_in_dim(a, bottom, lanes), self.items)
-        return _Stack(self.items, bottom), top, jnp.arange(lanes) < count
-
-    def push(self, batch: Any, count: Array) -> "_Stack":
-        items = jax.tree.map(lambda a, new: _put(a, new, self.height), self.items, batch)
-        return _Stack(items, self.height + count)
-
-
 class _Tree(NamedTuple):
-    nodes: _Stack
-    leaves: _Stack  # they wait here until they fill a batch
+    nodes: Stack
+    leaves: Stack  # they wait here until they fill a batch
     ring: Array  # the matrices of the latest batches; a node whose parent has left is inverted anew
     ring_levels: Array
     incumbents: Incumbents
@@ -81,7 +67,7 @@ class BranchAndBound:
         """Sizes whose seeds are marked optimal get no tree."""
         assert seeds is not None
         units, lanes, sizes = self._units, self._lanes, np.array(self.job.sizes)
-        free, S = jnp.arange(units.count) < units.count - 1, free_part(G, self.job.units).value
+        free, S = jnp.arange(units.count) < units.count - 1, self._products(G)
         root = invert(S, units, free)
         sound, b = ~root.troubled.any(), root.matrix[-1, :-1]
 
@@ -93,14 +79,14 @@ class BranchAndBound:
 
         # Sizes with the fewest subsets go on top, so that a time limit leaves the most proven.
         order = np.argsort(np.minimum(sizes, units.count - 1 - sizes), kind="stable")[::-1]
-        wanted, count = _compacted(~seeds.optimal[order])
+        wanted, count = compacted(~seeds.optimal[order])
         capacity = len(sizes) + (2 * lanes + 1) * (units.count + 1)
         roots = jax.vmap(node)(jnp.resize(jnp.int32(order)[wanted], (capacity,)))
         levels = max(1, min(_MOST_LEVELS, _STORED_ENTRIES // (lanes * units.d**2)))
         diagonal = relaxation.spectral_diagonal(root.matrix, _scale(root.matrix, units, free))
         return _Tree(
-            nodes=_Stack(roots, count),
-            leaves=_Stack(jax.tree.map(lambda a: a[: 2 * lanes], roots.choices), jnp.int32(0)),
+            nodes=Stack(roots, count),
+            leaves=Stack(take(roots.choices, slice(2 * lanes)), jnp.int32(0)),
             ring=jnp.pad(root.matrix[None], [(0, levels * lanes - 1), (0, 0), (0, 0)]),
             ring_levels=jnp.zeros(levels, jnp.int32),
             incumbents=Incumbents.of(G, self.job, seeds),
@@ -109,7 +95,7 @@ class BranchAndBound:
         )
 
     def advance(self, G: Scored, state: _Tree, steps: Array) -> _Tree:
-        S = free_part(G, self.job.units).value
+        S = self._products(G)
 
         def goes_on(carry: tuple[_Tree, Array]) -> Array:
             return (carry[0].nodes.height > 0) & (carry[1] > 0)
@@ -138,8 +124,20 @@ class BranchAndBound:
         """A copy that holds one in every `parts` of the waiting nodes."""
         position = jnp.arange(len(state.nodes.items.level), dtype=jnp.int32)
         count = (state.nodes.height - part + parts - 1) // parts
-        nodes = jax.tree.map(lambda a: a[part + parts * position], state.nodes.items)
-        return state._replace(nodes=_Stack(nodes, jnp.int32(count)))
+        nodes = take(state.nodes.items, part + parts * position)
+        return state._replace(nodes=Stack(nodes, jnp.int32(count)))
+
+    def _products(self, G: Scored) -> Array:
+        """A column that repeats an earlier one loses every tie to it, so it counts as zero."""
+        S = free_part(G, self.job.units).value
+        if self.job.top > 1:
+            return S
+        j, diagonal = np.arange(len(S)), jnp.diag(S)
+        alone = (np.array(self._units.widths) == 1)[self._units.of_column] & (j < len(S) - 1)
+        usable = alone & (diagonal > rounding(S))
+        explained = diagonal - S**2 / diagonal[:, None] <= rounding(S)
+        repeats = (outer(usable, usable) & (j[:, None] < j) & explained & explained.T).any(0)
+        return jnp.where(repeats | repeats[:, None], 0, S)
 
     def _expand(self, S: Array, tree: _Tree) -> _Tree:
         units, lanes, best = self._units, self._lanes, tree.incumbents
@@ -152,7 +150,7 @@ class BranchAndBound:
         C, slack, troubled = self._inverses(S, tree, nodes, live)
 
         rss, b, scale = -C[:, -1, -1], C[:, -1], _scale(C, units, free)
-        room, drops = best.ceilings()[size] - rss + slack, _count(free) - left
+        room, drops = best.ceilings()[size] - rss + slack, count_of(free) - left
         own_D = relaxation.dominant_diagonal(C, scale)
         D = relaxation.tighter(own_D, tree.root_diagonal, scale)
         bound = relaxation.least_rise(C, b, D, units, free, drops, room, nodes.dual)
@@ -167,11 +165,11 @@ class BranchAndBound:
         alone = 0 if units.grouped else (b * scale) ** 2
         rise = jnp.fmax(bound.rise[:, None] + bound.surcharges.clip(0), alone)
         forced = free & ((rise > room[:, None]) | (drops == 0)[:, None])
-        choices = Choices(size, kept | forced, free & ~forced, left - _count(forced))
+        choices = Choices(size, kept | forced, free & ~forced, left - count_of(forced))
         live &= choices.left >= 0
         is_leaf = choices.is_leaf(units)
-        source, count = _compacted(live & is_leaf)
-        leaves = tree.leaves.push(jax.tree.map(lambda a: a[source], choices), count)
+        source, count = compacted(live & is_leaf)
+        leaves = tree.leaves.push(take(choices, source), count)
 
         # Deciding a unit that matters, and that others lean on, tightens both children's bounds.
         weight = units.sum(jnp.where(scale > 0, bound.w * own_D * scale**3, 0) ** 2)
@@ -187,18 +185,18 @@ class BranchAndBound:
         return tree._replace(
             nodes=stack.push(*_children(parents, live & ~is_leaf)),
             leaves=leaves,
-            ring=_put(tree.ring, C, spot * lanes),
+            ring=put(tree.ring, C, spot * lanes),
             ring_levels=tree.ring_levels.at[spot].set(level),
         )
 
     def _inverses(self, S: Array, tree: _Tree, nodes: _Nodes, live: Array) -> Inverted:
         has_left = tree.ring_levels[nodes.level % len(tree.ring_levels)] != nodes.level
-        lanes, count = _compacted(live & (has_left | (nodes.parent == _AFRESH)))
+        lanes, count = compacted(live & (has_left | (nodes.parent == _AFRESH)))
 
         def renew(i: Array, batch: Inverted) -> Inverted:
             kept = self._units.spread(nodes.choices.kept[lanes[i], None])
             fresh = invert(after_keeping(S, kept)[0], self._units, nodes.choices.free[lanes[i]])
-            return jax.tree.map(lambda a, new: _put(a, new[None], lanes[i]), batch, fresh)
+            return put(batch, take(fresh, None), lanes[i])
 
         C = after_dropping(tree.ring, nodes.parent.clip(0), self._units, nodes.dropped)
         updated = Inverted(C, nodes.slack, jnp.zeros_like(nodes.choices.free))
@@ -207,9 +205,10 @@ class BranchAndBound:
     def _close(self, G: Scored, S: Array, tree: _Tree) -> _Tree:
         lanes = -(-self._lanes // 2)
         stack, leaves, live = tree.leaves.pop(jnp.minimum(tree.leaves.height, lanes), lanes)
-        scores = leaf_scores(S, self._units, leaves._replace(kept=leaves.kept & live[:, None]))
+        leaves = leaves._replace(kept=leaves.kept & live[:, None])
+        scores = leaf_scores(S, self._units, leaves, tree.incumbents.lists.masks[leaves.size, 0])
         contends = scores.min((1, 2)) <= tree.incumbents.ceilings()[leaves.size]
-        contenders, count = _compacted(live & contends)
+        contenders, count = compacted(live & contends)
 
         def offer(i: Array, best: Incumbents) -> Incumbents:
             i = contenders[i]
@@ -221,11 +220,8 @@ class BranchAndBound:
 
 def _children(parents: _Nodes, live: Array) -> tuple[_Nodes, Array]:
     """Of each live node, the child that drops its unit and, above it, the one that keeps it."""
-    source, count = _compacted(live)
-    twice, keeps = (
-        jax.tree.map(lambda a: a[source.repeat(2)], parents),
-        np.resize([0, 1], 2 * len(live)) == 1,
-    )
+    source, count = compacted(live)
+    twice, keeps = take(parents, source.repeat(2)), np.tile([False, True], len(live))
     (size, kept, free, left), units = twice.choices, parents.choices.free.shape[1]
     chosen = jnp.arange(units) == twice.dropped[:, None]
     choices = Choices(size, kept | chosen & keeps[:, None], free & ~chosen, left - keeps)
@@ -237,17 +233,3 @@ def _scale(C: Array, units: Units, free: Array) -> Array:
     """What brings C to unit diagonal, and 0 for the columns that no bound counts."""
     diagonal = jnp.diagonal(C, 0, -2, -1)
     return jnp.where(units.spread(free) & (diagonal > 0), jax.lax.rsqrt(diagonal), 0)
-
-
-def _count(masks: Array) -> Array:
-    return masks.sum(-1, dtype=jnp.int32)
-
-
-def _put(array: Array, part: Array, start: Array) -> Array:
-    return jax.lax.dynamic_update_slice_in_dim(array, part, start, 0)
-
-
-def _compacted(flags: Array) -> tuple[Array, Array]:
-    """The positions of the flags that are set, followed by filler, and how many they are."""
-    place = flags.cumsum(dtype=jnp.int32)
-    return _count(place[:-1] <= jnp.arange(len(flags))[:, None]), place[-1]

@@ -18,13 +18,15 @@ class _Model(NamedTuple):
     sweeps: Deferred
     blocks: Array  # the swept entries within units; without groups, the diagonal
     with_y: Array  # for the columns that are in, their coefficients
+    rss: Array
 
     def enter(self, units: Units, j: Array, step: Array) -> "_Model":
         row = self.sweeps.row(j)
         scale = inverse(row[j] if units.grouped else self.blocks[j, 0])
         sweeps, u = self.sweeps.enter(step, j, row, scale)
         blocks = self.blocks - scale * units.blocks_of_outer(u)
-        return _Model(sweeps, blocks, self.with_y - scale * self.with_y[j] * u)
+        w = scale * self.with_y[j]
+        return _Model(sweeps, blocks, self.with_y - w * u, self.rss - w * self.with_y[j])
 
     def enter_run(self, units: Units, first: Array, count: Array, step: Array) -> "_Model":
         return jax.lax.fori_loop(0, count, lambda i, s: s.enter(units, first + i, step + i), self)
@@ -37,7 +39,8 @@ def forward_search(G: Scored, whole: Array, job: Job) -> Found:
 
     def start(G: Array) -> _Model:
         xx = lowered(G[:d, :d], d)
-        empty = _Model(Deferred.empty(xx, job.width), units.blocks(jnp.diag(xx), xx), G[d, :d])
+        blocks = units.blocks(jnp.diag(xx), xx)
+        empty = _Model(Deferred.empty(xx, job.width), blocks, G[d, :d], G[d, d])
         return empty.enter_run(units, 0, units.fixed, 0)
 
     def step(state: tuple[Scored, Array], size: Array) -> tuple[tuple[Scored, Array], Array]:
@@ -53,7 +56,7 @@ def forward_search(G: Scored, whole: Array, job: Job) -> Found:
         leader = scores.argmin()
         model = units.spread(inside | (every == leader))
         w = swept.map(lambda s: jnp.where(model, add(s, leader).with_y, 0))
-        margin = tie_margin(G, slice(d), w)
+        margin = tie_margin(G, slice(d), w, swept.score(lambda s: s.rss) + scores.min())
         unit = (~inside & (scores <= scores.min() + margin)).argmax()
         state = swept.map(lambda s: add(s, unit)), inside | (every == unit)
         return state, first_few(scores, unit, job.top, margin)

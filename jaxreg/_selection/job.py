@@ -6,7 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array
-from jaxreg._selection.scores import Scored
+from jaxreg._selection.scores import Scored, widest_margin
 from jaxreg._selection.units import Units
 
 UNLIMITED = 2**31 - 1  # steps
@@ -53,15 +53,23 @@ class Found(NamedTuple):
 
 class Report(NamedTuple):
     found: Found
-    margins: Array  # by size; scores this close are tied. None from a heuristic
+    margins: Array  # by size; scores this close are tied
     finished: Array
     share: Array  # of the work that is done, roughly
+
+    @property
+    def doubtful(self) -> Array:
+        """By size: are the leader's coefficients so large that rounding may have made it lead?"""
+        return self.margins >= 0.99 * widest_margin(self.found.scores[:, 0])
 
 
 class Solver(Protocol):
     """A search that can pause, so that the host can watch the clock. It is static under `jit`."""
 
     label: ClassVar[str]  # for the progress bar
+
+    @property
+    def job(self) -> Job: ...
 
     def start(self, G: Scored, seeds: Found | None) -> Any:
         """The state before the first step."""

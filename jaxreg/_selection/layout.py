@@ -19,6 +19,7 @@ class Layout(NamedTuple):
 
 
 def read_layout(d: int, names: checks.Names, include: Any, exclude: Any, groups: Any) -> Layout:
+    include, exclude, groups = (_by_name(value, names) for value in (include, exclude, groups))
     group = np.arange(d) if groups is None else _group_numbers(groups, d)
     fixed, banned = (
         np.isin(group, group[_positions(name, value, d, names)])
@@ -37,6 +38,18 @@ def read_layout(d: int, names: checks.Names, include: Any, exclude: Any, groups:
     widths = np.bincount(group[free])
     units = Units(int(fixed.sum()), tuple(widths[widths > 0].tolist()))
     return Layout(columns.astype(np.int32), units, len(set(group[fixed])))
+
+
+def _by_name(value: Any, names: checks.Names) -> Any:
+    """A series whose index is the columns' names, in the order of the columns."""
+    if (
+        names
+        and hasattr(value, "iloc")
+        and value.index.is_unique
+        and set(value.index) == set(names)
+    ):
+        return value.loc[list(names)]
+    return value
 
 
 def _as_list(name: str, value: Any) -> list[Any]:

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core.arrays import Array, computed_once, outer
-from jaxreg._core.sweep import inverse
+from jaxreg._core.sweep import inverse, lowered
 from jaxreg._selection.inverses import after_keeping
 from jaxreg._selection.job import Found, Job
-from jaxreg._selection.masked import fit_masks
+from jaxreg._selection.masked import Models, fit_masks
 from jaxreg._selection.ranking import Shortlist, among, beats
 from jaxreg._selection.scores import Scored
 from jaxreg._selection.units import Units
@@ -32,10 +32,11 @@ class Choices(NamedTuple):
         return (self.left == 0) | (self.left <= 2) & ~has_group
 
 
-def leaf_scores(G: Array, units: Units, leaves: Choices) -> Array:
+def leaf_scores(G: Array, units: Units, leaves: Choices, leaders: Array) -> Array:
     """Entry [leaf, i, j] is the RSS with columns i and j kept too, or inf if that is no subset.
 
     With one column left to keep it pairs with itself, and with none y does, which is no unit.
+    The subsets in `leaders` are known already, so they get inf too.
     """
     S, j, left = after_keeping(G, units.spread(leaves.kept)), jnp.arange(units.d), leaves.left
     diagonal, with_y = jnp.diagonal(S, 0, 1, 2), jnp.where(left[:, None] > 0, S[:, -1], 0)
@@ -48,8 +49,15 @@ def leaf_scores(G: Array, units: Units, leaves: Choices) -> Array:
         diagonal[:, None] - ratio * S
     )
     in_order = jnp.where(left[:, None, None] == 2, j[:, None] < j, j[:, None] == j)
-    scores = rss[..., None] - gain
-    return jnp.where(outer(free, free) & in_order, jnp.where(scores < 0, 0, scores), jnp.inf)
+    leaders = jnp.pad(leaders, [(0, 0), (0, 1)], constant_values=True)
+    known = units.spread(leaders & ~(leaves.kept & ~leaders).any(1, keepdims=True))
+    scores, is_new = rss[..., None] - gain, outer(free, free) & in_order & ~outer(known, known)
+    return jnp.where(is_new, jnp.where(scores < 0, 0, scores), jnp.inf)
+
+
+def _fit(G: Scored, job: Job, masks: Array) -> Models:
+    """On the same matrix as the leaves."""
+    return fit_masks(G.map(lambda G: lowered(G, job.units.d)), None, masks, job.width)
 
 
 class Incumbents(NamedTuple):
@@ -62,9 +70,10 @@ class Incumbents(NamedTuple):
     def of(cls, G: Scored, job: Job, seeds: Found) -> "Incumbents":
         """The seeds are fitted afresh, as a score that was too low would prune the optimum."""
         masks = job.units.spread(seeds.masks).reshape(-1, job.units.d)
-        models = fit_masks(G, None, masks, job.width)
+        models = _fit(G, job, masks)
         scores = among(seeds.scores < jnp.inf, models.scores.reshape(-1, job.top))
-        lists, margins = Shortlist(seeds.masks, scores), models.margins[:: job.top]
+        lists, leaders = Shortlist(seeds.masks, scores), scores.argmin(1)
+        margins = models.margins[job.top * jnp.arange(len(scores)) + leaders]
         return cls(jax.vmap(lambda a, m: a.best(job.top, m))(lists, margins), margins)
 
     def ceilings(self) -> Array:
@@ -96,7 +105,7 @@ class Incumbents(NamedTuple):
         after = before.offer(scores.ravel(), mask_at, self.margins[size])
         margin = jax.lax.cond(
             (after.masks[0] != before.masks[0]).any(),
-            lambda: fit_masks(G, None, job.units.spread(after.masks[:1]), job.width).margins[0],
+            lambda: _fit(G, job, job.units.spread(after.masks[:1])).margins[0],
             lambda: self.margins[size],
         )
         return jax.tree.map(lambda a, new: a.at[size].set(new), self, Incumbents(after, margin))

@@ -76,7 +76,7 @@ def fit_nested(G: Scored, whole: Array | None, columns: Array, counts: Array) ->
         return jax.tree.map(lambda a: a[counts], jax.lax.scan(step, start, jnp.arange(len(G)))[1])
 
     def margin(i: Array) -> Array:
-        return tie_margin(G, columns, fits.map(lambda fit: fit.w[i]))
+        return tie_margin(G, columns, fits.map(lambda fit: fit.w[i]), scores[i])
 
     fits = G.map(fit)
     scores = jnp.maximum(fits.score(lambda fit: fit.rss), 0)

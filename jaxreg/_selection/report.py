@@ -98,7 +98,7 @@ def select(
         criteria=None if values is None else reported(values, worst_criterion),
         scored_by=scored_by(G),
         score_se=None if models.score_se is None else reported(models.score_se * unit),
-        optimal=None if stepwise else padded(runs.optimal.all(0), True) & ~failed,
+        optimal=None if stepwise else padded(runs.optimal.all(0) & ~models.ruined, True) & ~failed,
         top_supports=padded(top_supports, False) & ~failed,
         top_scores=nan_if(failed, padded(top * jax.lax.stop_gradient(unit), jnp.inf)),
         order=columns[job.units.starts][found.path.order] if stepwise else None,

@@ -115,10 +115,19 @@ def held_out_diagonal(G: Scored) -> Array:
     return jnp.diagonal(G.along_held_out, axis1=-2, axis2=-1)
 
 
-def tie_margin(G: Scored, columns: Array, w: Scored) -> Array:
-    """How far rounding error may move the score of a model with coefficients w on `columns`."""
+def widest_margin(score: Array) -> Array:
+    """The most that a tie may cost: about 1e-6 of the score in float64, and 2e-3 in float32."""
+    return rounding(score) ** 0.45 * score.clip(0) + rounding(score) ** 0.8
+
+
+def tie_margin(G: Scored, columns: Array, w: Scored, score: Array) -> Array:
+    """How far rounding error may move the score of a model with coefficients w on `columns`.
+
+    Huge coefficients would tie a model with far worse ones, though models that share them share
+    most of the error too. Hence the cap.
+    """
     H = held_out_diagonal(G)
     terms = H[..., columns] * w.value**2
     if not isinstance(w, Training):
         terms += 2 * abs(w.value * w.along_held_out)
-    return 2 * rounding(H) * (H[..., -1].sum() + terms.sum())
+    return jnp.minimum(2 * rounding(H) * (H[..., -1].sum() + terms.sum()), widest_margin(score))

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import numbers
 from typing import Any, NamedTuple
 
 from jaxreg._core import checks
@@ -67,7 +68,7 @@ def best_subset(
         solver: "exhaustive" scores every subset. "branch_and_bound" is exact too, for training
             error, and skips most. "auto" takes the faster of the two. "swap" is a heuristic.
         time_limit: Seconds after which to return the best so far, with `optimal` saying which
-            sizes are proven.
+            sizes are proven. Compilation does not count.
         progress: Whether to show a bar. By default a long search does, on a terminal or in a
             notebook.
 
@@ -227,7 +228,6 @@ def _read_call(
 def _read_time_limit(value: Any) -> float | None:
     if checks.static("time_limit", value) is None:
         return None
-    seconds = float(checks.nonnegative("time_limit", value))
-    if not seconds >= 0:
-        raise ValueError(f"time_limit is {seconds}. Pass seconds, at least 0.")
-    return seconds
+    if not isinstance(value, numbers.Real) or not float(value) >= 0:
+        raise ValueError(f"time_limit is {value!r}. Pass a number of seconds, at least 0.")
+    return float(value)

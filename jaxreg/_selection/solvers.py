@@ -4,13 +4,12 @@ import dataclasses
 import decimal
 import math
 
-from jaxreg._core.arrays import Array
-from jaxreg._core.batches import batch_size, vmap_in_batches
+from jaxreg._core.batches import batch_size
 from jaxreg._selection import exhaustive
 from jaxreg._selection.branch_and_bound import BranchAndBound
 from jaxreg._selection.exhaustive import Exhaustive
-from jaxreg._selection.job import UNLIMITED, Found, Job, Solver
-from jaxreg._selection.scores import Scored, copies
+from jaxreg._selection.job import Job
+from jaxreg._selection.plan import Plan, Stage
 from jaxreg._selection.swap import Swap
 
 SOLVERS = "auto", "exhaustive", "branch_and_bound", "swap"
@@ -19,37 +18,6 @@ SOLVERS = "auto", "exhaustive", "branch_and_bound", "swap"
 _SECOND, _HOUR = 1e9, 3600e9
 _USUALLY_PROVEN = 120  # units
 _MOST_BOUNDED_COLUMNS = 1500  # which keeps branch and bound under 1 GiB
-
-
-@dataclasses.dataclass(frozen=True)
-class Stage:
-    """A solver, which starts from what earlier stages found and may cover fewer sizes."""
-
-    solver: Solver
-    seconds: float = math.inf  # after which the next stage is the better bet
-
-
-@dataclasses.dataclass(frozen=True)
-class Plan:
-    stages: tuple[Stage, ...]
-    is_short: bool  # enough for one device call, which nothing can interrupt
-
-    def __call__(self, G: Scored, whole: Array, job: Job) -> Found:
-        """In one device call. With no clock there, a stage that has `seconds` runs to its end."""
-        if not self.stages:
-            return Found.only_model(job, whole.dtype, stepwise=False)
-
-        def search(G: Scored) -> Found | None:
-            found = None
-            for stage in self.stages:
-                state = stage.solver.advance(G, stage.solver.start(G, found), UNLIMITED)
-                found = stage.solver.report(G, state).found
-                if stage.seconds < math.inf:
-                    break
-            return found
-
-        lanes = 4 if isinstance(self.stages[-1].solver, Swap) else min(2**job.units.count, 2**14)
-        return vmap_in_batches(search, copies(G) * (job.units.d + 1) ** 2 * lanes)(G)
 
 
 def make_plan(solver: str, job: Job, folds: int, rows: int, time_limit: float | None) -> Plan:
@@ -91,7 +59,7 @@ def make_plan(solver: str, job: Job, folds: int, rows: int, time_limit: float | 
     if solver == "branch_and_bound":
         return Plan((swap, Stage(BranchAndBound(job))), is_short=False)
     assert time_limit is not None
-    if cost < min(time_limit, 1) * _SECOND / 10:
+    if cost < min(max(time_limit, 0.1), 1) * _SECOND / 10:
         return Plan((enumerate_all,), is_short=True)
     return Plan((swap, *_enumerations(job, folds, time_limit)), is_short=False)
 
@@ -123,8 +91,8 @@ def _too_many_subsets(job: Job, folds: int, rows: int) -> str:
     if units.d < rows and units.d <= _MOST_BOUNDED_COLUMNS:
         by_bounds = 'rank_by="training", ' if folds else 'solver="branch_and_bound", '
     return (
-        f"best_subset would score {'over ' * (len(sizes) > 200 and not everything)}"
+        f"best_subset might have to score {'over ' * (len(sizes) > 200 and not everything)}"
         f"{decimal.Decimal(count):.2g} subsets of the {units.count} "
-        f"{'groups' if units.grouped else 'columns'} of X, which is too long a search. Lower k or "
+        f"{'groups' if units.grouped else 'columns'} of X, which is too many. Lower k or "
         f'max_k, or use {by_bounds}time_limit, solver="swap" or forward_selection.'
     )

@@ -2,11 +2,8 @@
 
 import contextlib
 import dataclasses
-import functools
 import math
-import os
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import warnings
 from time import perf_counter
 from typing import Any
 
@@ -15,14 +12,15 @@ import numpy as np
 
 from jaxreg._core.arrays import Array
 from jaxreg._selection.branch_and_bound import BranchAndBound
+from jaxreg._selection.crew import Crew, merged
 from jaxreg._selection.job import UNLIMITED, Found, Report, Solver
+from jaxreg._selection.plan import Plan, cautious, revised
 from jaxreg._selection.ranking import Shortlist
-from jaxreg._selection.scores import Scored
-from jaxreg._selection.solvers import Plan
+from jaxreg._selection.scores import Scored, Training
 
 _SECONDS_PER_CALL = 0.1
 _SECONDS_BEFORE_BAR = 1.0
-_MOST_THREADS = 8
+_SECONDS_BEFORE_HINT = 10.0
 
 
 @dataclasses.dataclass
@@ -31,10 +29,21 @@ class Supervisor:
     seconds_left: float
     progress: bool | None
     runs: list[Found | None] = dataclasses.field(default_factory=list)
+    doubtful: Array = None  # by run and size
     elapsed: float = 0.0
 
     def search(self, G: Scored) -> None:
+        self._stages(G)
+        if isinstance(G, Training) and self.doubtful.any():
+            second = Supervisor(self.plan, self.seconds_left, self.progress, elapsed=self.elapsed)
+            second._stages(cautious(G))
+            for run, (old, new) in enumerate(zip(self.runs, second.runs, strict=True)):
+                assert old is not None and new is not None
+                self.runs[run] = revised(old, new, self.doubtful[run], self.doubtful[run])
+
+    def _stages(self, G: Scored) -> None:
         """Each stage takes every run in turn, so that a stop finds them all with an answer."""
+        self.doubtful = np.zeros((len(G.value), len(self.plan.stages[0].solver.job.sizes)), bool)
         self.runs = [None] * len(G.value)
         for stage in self.plan.stages:
             for run, found in enumerate(self.runs):
@@ -47,25 +56,21 @@ class Supervisor:
     def best_so_far(self) -> Found | None:
         if not self.runs or any(found is None for found in self.runs):
             return None
-        return jax.tree.map(lambda *parts: np.stack(parts), *self.runs)
+        runs = jax.tree.map(lambda *parts: np.stack(parts), *self.runs)
+        return runs._replace(optimal=runs.optimal & ~self.doubtful)
 
     def _run(self, solver: Solver, G: Scored, run: int, seconds: float) -> float:
         """Returns the time spent, without that of compiling."""
         earlier, spent, bar = self.runs[run], 0.0, None
         per_step = solver.step_cost(jax.tree.map(lambda a: np.empty(a.shape[1:], bool), G)) / 1e9
-        compiled = _advance(solver, G, run, np.int32(0), _start(solver, G, run, earlier))
-        states, threads = [jax.block_until_ready(compiled)[0]], _threads(solver)
+        crew = Crew(solver, G, run, earlier)
         steps = _steps(per_step, min(seconds, _SECONDS_PER_CALL) / 2)
-        retired: list[Report] = []  # what the threads found in parts that are finished
         with contextlib.ExitStack() as stack:
-            pool = stack.enter_context(ThreadPoolExecutor(threads))
             while True:
-                advance = functools.partial(_advance, solver, G, run, np.int32(steps))
                 began = perf_counter()
-                states, reports = map(list, zip(*_side_by_side(pool, advance, states), strict=True))
-                reports, took = jax.device_get(reports), perf_counter() - began
+                report, took = crew.advance(steps), perf_counter() - began
                 spent, self.elapsed = spent + took, self.elapsed + took
-                report = functools.reduce(_joined, [*reports, *retired])
+                self.doubtful[run, : len(report.margins)] = report.doubtful
                 self.runs[run] = _better(earlier, report)
 
                 is_long = self.elapsed > _SECONDS_BEFORE_BAR and not report.finished
@@ -75,67 +80,16 @@ class Supervisor:
                     bar.update(round(100 * float(report.share)) - bar.n)
                 if report.finished or spent >= seconds:
                     return spent
-                if threads > 1 and spent > _SECONDS_PER_CALL:  # short searches lose by threads
-                    if done := [part for part in (*retired, *reports) if part.finished]:
-                        retired = [functools.reduce(_joined, done)]
-                    states = _dealt(solver, states, reports, threads)
+                if spent - took <= _SECONDS_BEFORE_HINT < spent and self.seconds_left == math.inf:
+                    _warn_of_dependent_columns(solver, G.value[run])
+                if spent > _SECONDS_PER_CALL:  # before that, BLAS's threads may still be spinning
+                    crew.use_idle_cores()
                 per_step = max(took / steps, per_step / 8)
                 steps = _steps(per_step, seconds - spent)
 
 
 def _steps(per_step: float, seconds: float) -> int:
     return int(np.clip(min(seconds, _SECONDS_PER_CALL) / per_step, 1, UNLIMITED - 1))
-
-
-@functools.partial(jax.jit, static_argnames="solver")
-def _start(solver: Solver, G: Scored, run: int, seeds: Found | None) -> Any:
-    return solver.start(jax.tree.map(lambda a: a[run], G), seeds)
-
-
-@functools.partial(jax.jit, static_argnames="solver", donate_argnames="state")
-def _advance(solver: Solver, G: Scored, run: int, steps: Array, state: Any) -> tuple[Any, Report]:
-    G = jax.tree.map(lambda a: a[run], G)
-    state = solver.advance(G, state, steps)
-    return state, solver.report(G, state)
-
-
-def _threads(solver: Solver) -> int:
-    """A step of branch and bound keeps only one core of a CPU busy."""
-    if not isinstance(solver, BranchAndBound) or jax.default_backend() != "cpu":
-        return 1
-    return min(os.cpu_count() or 1, _MOST_THREADS, max(1, 2**20 // solver.job.units.d**2))
-
-
-_share = jax.jit(BranchAndBound.share, static_argnums=0)
-
-
-def _dealt(solver: Solver, states: list[Any], reports: list[Report], threads: int) -> list[Any]:
-    """Give each idle thread a part of a busy one's tree."""
-    busy = [state for state, report in zip(states, reports, strict=True) if not report.finished]
-    parts = threads - len(busy) + 1
-    if parts == 1:
-        return busy
-    return [*busy[1:], *(_share(solver, busy[0], part, parts) for part in range(parts))]
-
-
-def _side_by_side(pool: ThreadPoolExecutor, f: Callable[[Any], Any], items: Any) -> list[Any]:
-    if len(items) == 1:
-        return [f(items[0])]
-    x64 = jax.enable_x64.value  # which is local to a thread
-
-    def in_thread(item: Any) -> Any:
-        with jax.enable_x64(x64):
-            return jax.block_until_ready(f(item))
-
-    return list(pool.map(in_thread, items))
-
-
-def _joined(a: Report, b: Report) -> Report:
-    """Of two parts of one search."""
-    lists = _merged(Shortlist(*a.found[:2]), Shortlist(*b.found[:2]), a.margins)
-    optimal = a.found.optimal & b.found.optimal
-    found = Found(np.array(lists.masks), np.array(lists.scores), optimal)
-    return Report(found, a.margins, optimal.all(), optimal.mean())
 
 
 def _better(old: Found | None, report: Report) -> Found | None:
@@ -146,16 +100,27 @@ def _better(old: Found | None, report: Report) -> Found | None:
     best, count = jax.tree.map(np.array, old), len(new.masks)
     lists = Shortlist(new.masks, new.scores)
     if not new.optimal.all():
-        earlier = Shortlist(old.masks[:count], old.scores[:count])
-        lists = jax.device_get(_merged(earlier, lists, report.margins))
-    for ours, merged, proven in zip(best[:2], lists, new[:2], strict=True):
-        ours[:count][~old.optimal[:count]] = merged[~old.optimal[:count]]
+        lists = merged(jax.tree.map(lambda a: a[:count], old), new, report.margins)
+    for ours, joined, proven in zip(best[:2], lists, new[:2], strict=True):
+        ours[:count][~old.optimal[:count]] = joined[~old.optimal[:count]]
         ours[:count][new.optimal] = proven[new.optimal]
     best.optimal[:count] |= new.optimal
     return best
 
 
-_merged = jax.jit(jax.vmap(Shortlist.merge))
+def _warn_of_dependent_columns(solver: Solver, G: Array) -> None:
+    if not isinstance(solver, BranchAndBound) or solver.job.units.grouped:
+        return
+    xx = np.asarray(G)[:-1, :-1]
+    dependent = np.count_nonzero(xx.diagonal()) - np.linalg.matrix_rank(xx, hermitian=True)
+    if dependent > 1:
+        warnings.warn(
+            f"{dependent} columns of X depend on others, and each can multiply the search's time. "
+            "If they are the dummies of factors, pass groups, or drop one level of each. "
+            "time_limit returns the best so far.",
+            RuntimeWarning,
+            stacklevel=6,
+        )
 
 
 def _bar(solver: Solver, progress: bool | None) -> Any:

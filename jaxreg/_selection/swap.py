@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core.arrays import Array
-from jaxreg._core.sweep import Swept, lowered, sweep_all
+from jaxreg._core.sweep import Swept, sweep_all
 from jaxreg._selection.job import Found, Job, Report
 from jaxreg._selection.ranking import among, first_few
 from jaxreg._selection.scores import Scored, copies, tie_margin
@@ -104,7 +104,9 @@ class Swap:
             )
         all_tried = finished & ((sizes <= 1) | (sizes == count))
         share = state.stage / (self._last_stage + 1)
-        return Report(Found(masks, scores, all_tried), None, finished, share)
+        return Report(
+            Found(masks, scores, all_tried), jnp.zeros_like(scores[:, 0]), finished, share
+        )
 
     def step_cost(self, G: Scored) -> float:
         units = self.job.units
@@ -112,11 +114,12 @@ class Swap:
 
 
 def _swept(G: Scored, units: Units, inside: Array) -> Scored:
-    return G.map(lambda G: sweep_all(lowered(G, units.d), units.spread(inside)))
+    return G.map(lambda G: sweep_all(G, units.spread(inside)))
 
 
 def _margin(G: Scored, swept: Scored) -> Array:
-    return tie_margin(G, slice(-1), swept.map(lambda s: s.coefficients(-1)[:-1]))
+    w = swept.map(lambda s: s.coefficients(-1)[:-1])
+    return tie_margin(G, slice(-1), w, swept.score(lambda s: s.diagonal[-1]))
 
 
 def _magnitude(swept: Scored) -> Array:
@@ -134,7 +137,7 @@ def _moves(swept: Scored, units: Units, inside: Array) -> tuple[Array, Array, Ar
     d = units.d
 
     def rss_with_each(s: Swept) -> Array:
-        blocks = units.blocks(s.diagonal, s.off_diagonal)
+        blocks = units.blocks(s.diagonal * s.can_enter(slice(None)), s.off_diagonal)
         return s.diagonal[d] - units.gains(blocks, s.off_diagonal[d, :d])
 
     def without_group(s: Swept, unit: Array) -> tuple[Array, Array]:
@@ -144,7 +147,8 @@ def _moves(swept: Scored, units: Units, inside: Array) -> tuple[Array, Array, Ar
     def without_column(s: Swept, row: Array, pivot: Array, is_in: Array) -> tuple[Array, Array]:
         ratio = row * (is_in / jnp.where(is_in == 1, pivot, 1))
         diagonal, with_y = s.diagonal - ratio * row, s.off_diagonal[d] - ratio * row[d]
-        return diagonal[d], diagonal[d] - units.gains(diagonal[:d, None], with_y[:d])
+        pivots = jnp.where(diagonal > s.error(slice(None)), diagonal, 0)
+        return diagonal[d], diagonal[d] - units.gains(pivots[:d, None], with_y[:d])
 
     def rss(s: Swept) -> tuple[Array, Array, Array]:
         if units.grouped:
