@@ -21,8 +21,9 @@ def trial(seed):
         'cv=5, rank_by="training"': {"cv": 5, "rank_by": "training"},
         'criterion="bic"': {"criterion": "bic"},
         'criterion="ebic"': {"criterion": "ebic"},
+        'criterion="ebic", max_k=20': {"criterion": "ebic", "max_k": 20},
     }.items():
-        found = jaxreg.forward_selection(*train, max_k=LARGEST, **options)
+        found = jaxreg.forward_selection(*train, **{"max_k": LARGEST} | options)
         error = np.mean((found.predict(fresh[0]) - fresh[1]) ** 2)
         results[name] = found.size, found.score / noise, error / noise
     return results
