@@ -3,6 +3,7 @@
 import argparse
 import itertools
 import os
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -11,7 +12,7 @@ import jax
 import numpy as np
 
 from bench import workloads
-from bench.peers import NotInstalled
+from bench.peers import PATIENCE, NotInstalled
 from bench.timing import once, readable, warm
 
 TOLERANCE = 1e-6
@@ -27,6 +28,9 @@ def report(workload):
             run = rival(ours.answer)
         except NotInstalled:
             print(f"  {name:14} skipped: not installed")
+            continue
+        except subprocess.TimeoutExpired:
+            print(f"  {name:14} stopped after {PATIENCE} s, so over {PATIENCE / ours.seconds:.0f}x")
             continue
         ratio, difference = run.seconds / ours.seconds, workload.difference(ours.answer, run.answer)
         agrees = difference <= TOLERANCE

@@ -10,6 +10,8 @@ import numpy as np
 
 from bench.timing import Run, warm
 
+PATIENCE = 100  # seconds, for a peer in R
+
 
 class NotInstalled(Exception):
     pass
@@ -31,7 +33,7 @@ def in_r(package, setting, largest, X, y):
         file, script = Path(folder, "data"), Path(__file__).with_name("peers.R")
         np.column_stack([X, y]).T.tofile(file)
         command = ["Rscript", script, file, len(y), largest, package, setting]
-        output = subprocess.check_output(list(map(str, command)), text=True)
+        output = subprocess.check_output(list(map(str, command)), text=True, timeout=PATIENCE)
     seconds, *lines = (line.split() for line in output.splitlines())
     best = {len(cols): (set(map(int, cols)), float(rss) / len(y)) for rss, *cols in lines}
     return Run(float(seconds[0]), best)

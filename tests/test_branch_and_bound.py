@@ -78,7 +78,6 @@ def incumbents(request, monkeypatch):
     if request.param == "random":
         monkeypatch.setattr(crew, "_start", poorly)
         monkeypatch.setattr(supervision, "_steps", lambda per_step, seconds: 3)
-        monkeypatch.setattr(supervision, "_SECONDS_PER_CALL", 0)
         monkeypatch.setattr("os.cpu_count", lambda: 3)
 
 

@@ -110,10 +110,14 @@ def moments(rows: Rows) -> Moments:
 def _sum_over_rows(A: Array, B: Array) -> Array:
     """AᵀB for a matrix or vector each, in chunks, as rounding error piles up along a long sum.
 
-    BLAS splits its sums itself, but XLA does not when the matrices are narrow.
+    BLAS splits its sums itself, but XLA does not when the matrices are narrow. A small product
+    goes to BLAS in pieces too small to wake its threads, which would spin on the cores XLA needs.
     """
-    n, chunk = len(A), max(4 * A.size // len(A), 64 if has_jax(A) else 2**15)
-    if n <= 2 * chunk:
+    n, entries = len(A), A.size * B.size // len(A) ** 2
+    chunk = max(4 * A.size // n, 64 if has_jax(A) else 2**15)
+    if not has_jax(A) and entries <= 2**13 and n * entries < 2**22:
+        chunk = min(chunk, 2**18 // entries)
+    if n <= chunk * (1 + has_jax(A)):
         return dot(A.T, B)
     rest = n % chunk
     a, b = (M[rest:].reshape(n // chunk, chunk, -1) for M in (A, B))

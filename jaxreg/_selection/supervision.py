@@ -18,6 +18,7 @@ from jaxreg._selection.plan import Plan, cautious, revised
 from jaxreg._selection.ranking import Shortlist
 from jaxreg._selection.scores import Scored, Training
 
+_SECONDS_OF_FIRST_CALL = 0.005  # a search that ends within it starts no threads
 _SECONDS_PER_CALL = 0.1
 _SECONDS_BEFORE_BAR = 1.0
 _SECONDS_BEFORE_HINT = 10.0
@@ -64,7 +65,7 @@ class Supervisor:
         earlier, spent, bar = self.runs[run], 0.0, None
         per_step = solver.step_cost(jax.tree.map(lambda a: np.empty(a.shape[1:], bool), G)) / 1e9
         crew = Crew(solver, G, run, earlier)
-        steps = _steps(per_step, min(seconds, _SECONDS_PER_CALL) / 2)
+        steps = _steps(per_step, min(seconds, _SECONDS_OF_FIRST_CALL))
         with contextlib.ExitStack() as stack:
             while True:
                 began = perf_counter()
@@ -82,8 +83,7 @@ class Supervisor:
                     return spent
                 if spent - took <= _SECONDS_BEFORE_HINT < spent and self.seconds_left == math.inf:
                     _warn_of_dependent_columns(solver, G.value[run])
-                if spent > _SECONDS_PER_CALL:  # before that, BLAS's threads may still be spinning
-                    crew.use_idle_cores()
+                crew.use_idle_cores()
                 per_step = max(took / steps, per_step / 8)
                 steps = _steps(per_step, seconds - spent)
 
