@@ -96,12 +96,13 @@ def criteria(
 def choose_size(models: Models, name: str | None, values: Array | None) -> Array:
     """The position of the best size. Of tied scores the smaller model wins."""
     scores = jnp.where(jnp.isnan(models.scores), jnp.inf, models.scores)
+    # Sizes need not share their huge coefficients, so here the error of those counts uncapped.
+    ceilings = scores + models.margins + 8 * jnp.finfo(scores.dtype).eps * (models.w**2).sum(1)
     if values is None:
-        best = scores.argmin()
-        return (scores <= scores[best] + models.margins[best]).argmax()
+        return (scores <= jnp.nanmin(ceilings)).argmax()
     # With groups, a model of more units may have fewer terms, and so win with a higher RSS.
     position = jnp.arange(len(scores))
     simpler = (position < position[:, None]) & (models.rank <= models.rank[:, None])
     best_simpler = jnp.where(simpler, scores, jnp.inf).min(1)
     losses = -values if name == "adjr2" else values
-    return jnp.where(scores + models.margins < best_simpler, losses, jnp.inf).argmin()
+    return jnp.where(ceilings < best_simpler, losses, jnp.inf).argmin()
