@@ -146,6 +146,12 @@ def test_huge_coefficients_win_nothing_by_their_rounding_error(solver):
         assert not selection.optimal[3:-1].all()
 
 
+def test_huge_coefficients_do_not_flatter_held_out_scores():
+    for seed in range(10):
+        selection = jaxreg.best_subset(*start_end_and_duration(seed, 8), cv=4)
+        assert selection.at(3).names == ("x2", "x3", "x7")
+
+
 @pytest.mark.parametrize("search", [jaxreg.forward_selection, jaxreg.backward_selection])
 def test_huge_coefficients_tie_no_steps(search):
     for seed in range(10):
