@@ -104,11 +104,9 @@ def lowered(G: Array, count: int) -> Array:
     """G with rounding error taken off the diagonal of its first `count` columns.
 
     That lowers each pivot by its own `Swept.error`. A pivot's sign then shows whether its column
-    is dependent, without the cost of carrying coefficients along. The held-out products, which
-    are the derivative, stay as they are.
+    is dependent, without the cost of carrying coefficients along.
     """
-    error = rounding(G) * jax.lax.stop_gradient(G)
-    return jnp.where(jnp.diag(jnp.arange(len(G)) < count), G - error, G)
+    return jnp.where(jnp.diag(jnp.arange(len(G)) < count), G * (1 - rounding(G)), G)
 
 
 @jax.custom_jvp

@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg._core.arrays import Array, namespace, rounding
 from jaxreg._core.batches import vmap_in_batches
 from jaxreg._selection.job import UNLIMITED, Found, Job, Report, Solver
-from jaxreg._selection.scores import Scored, Training, copies
+from jaxreg._selection.scores import Scored, copies
 from jaxreg._selection.swap import Swap
 
 
@@ -45,12 +45,12 @@ class Plan:
         def search(G: Scored) -> Found:
             def next_pass(state: tuple[Found, Array, int]) -> tuple[Found, Array, int]:
                 earlier, wanted, passes = state
-                report = once(G._replace(value=jnp.where(passes, cautious(G).value, G.value)))
+                report = once(jax.tree.map(lambda a, b: jnp.where(passes, a, b), cautious(G), G))
                 doubtful = jnp.where(passes, wanted, report.doubtful)
                 return revised(earlier, report.found, wanted, doubtful), doubtful, passes + 1
 
             def goes_on(state: tuple[Found, Array, int]) -> Array:
-                return state[1].any() & (state[2] < (2 if isinstance(G, Training) else 1))
+                return state[1].any() & (state[2] < 2)
 
             shape = len(job.sizes), job.top
             masks, every = jnp.zeros((*shape, job.units.count), bool), jnp.ones(shape[0], bool)
@@ -67,10 +67,10 @@ def cautious(G: Scored) -> Scored:
     Solvers lower the diagonal, which flatters such subsets. So a leader with small coefficients is
     proven the best, and one with huge ones may have beaten a better subset.
     """
-    M = G.value
+    M = G[-1]  # the held-out products, if there are any
     raised = 1 + rounding(M) + 8 * float(jnp.finfo(M.dtype).eps)
     is_column = np.diag(np.arange(M.shape[-1]) < M.shape[-1] - 1)
-    return G._replace(value=namespace(M).where(is_column, M * raised, M))
+    return type(G)(*[*G[:-1], namespace(M).where(is_column, M * raised, M)])
 
 
 def revised(old: Found, new: Found, where: Array, doubtful: Array) -> Found:

@@ -16,7 +16,7 @@ from jaxreg._selection.crew import Crew, merged
 from jaxreg._selection.job import UNLIMITED, Found, Report, Solver
 from jaxreg._selection.plan import Plan, cautious, revised
 from jaxreg._selection.ranking import Shortlist
-from jaxreg._selection.scores import Scored, Training
+from jaxreg._selection.scores import Scored
 
 _SECONDS_OF_FIRST_CALL = 0.005  # a search that ends within it starts no threads
 _SECONDS_PER_CALL = 0.1
@@ -35,7 +35,7 @@ class Supervisor:
 
     def search(self, G: Scored) -> None:
         self._stages(G)
-        if isinstance(G, Training) and self.doubtful.any():
+        if self.doubtful.any():
             second = Supervisor(self.plan, self.seconds_left, self.progress, elapsed=self.elapsed)
             second._stages(cautious(G))
             for run, (old, new) in enumerate(zip(self.runs, second.runs, strict=True)):
