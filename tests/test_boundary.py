@@ -173,10 +173,10 @@ def test_results_pickle_print_and_pass_through_jit(call):
 
 def test_selection_prints_a_table():
     X = np.array([[0, 1], [1, 0], [2, 1], [3, 0]])
-    assert repr(jaxreg.forward_selection(X, [1, 3, 5, 7], k=1, validation=(X, [2, 4, 6, 8]))) == (
-        "Selection: 1 of 2 columns, validation MSE 1\n"
+    assert repr(jaxreg.forward_selection(X, [1, 3, 5, 7], k=1, validation=(X, [2, 4, 6, 9]))) == (
+        "Selection: 1 of 2 columns, validation MSE 1.75\n"
         "   size          MSE        SE  columns\n"
-        "      0            6      3.46\n"
-        "  *   1            1         0  x0\n"
+        "      0         8.25      5.66\n"
+        "  *   1         1.75      0.75  x0\n"
         "  These held-out scores also chose the columns, so they are optimistic."
     )

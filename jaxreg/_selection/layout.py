@@ -54,11 +54,11 @@ def _by_name(value: Any, names: checks.Names) -> Any:
 
 def _as_list(name: str, value: Any) -> list[Any]:
     """Of plain Python values. One name or number stands for a list of it."""
-    if isinstance(checks.static(name, value), jax.Array | np.ndarray | np.generic):
-        return np.atleast_1d(value).tolist()
+    if isinstance(value, jax.Array | np.ndarray | np.generic):
+        return np.atleast_1d(checks.static(name, value)).tolist()
     several = isinstance(value, Iterable) and not isinstance(value, str | bytes)
-    scalars = np.generic | jax.Array
-    return [v.tolist() if isinstance(v, scalars) else v for v in (value if several else [value])]
+    items = checks.static(name, list(value) if several else [value])
+    return [item.tolist() if isinstance(item, np.generic | jax.Array) else item for item in items]
 
 
 def _group_numbers(groups: Any, d: int) -> np.ndarray:
