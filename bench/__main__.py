@@ -11,8 +11,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from bench import workloads
-from bench.peers import PATIENCE, NotInstalled
+from bench import peers, workloads
 from bench.timing import once, readable, warm
 
 TOLERANCE = 1e-6
@@ -26,11 +25,12 @@ def report(workload):
     for name, rival in workload.rivals.items():
         try:
             run = rival(ours.answer)
-        except NotInstalled:
+        except peers.NotInstalled:
             print(f"  {name:14} skipped: not installed")
             continue
-        except subprocess.TimeoutExpired:
-            print(f"  {name:14} stopped after {PATIENCE} s, so over {PATIENCE / ours.seconds:.0f}x")
+        except subprocess.TimeoutExpired as stop:
+            least = stop.timeout / ours.seconds
+            print(f"  {name:14} stopped after {stop.timeout:.0f} s, so over {least:.0f}x")
             continue
         ratio, difference = run.seconds / ours.seconds, workload.difference(ours.answer, run.answer)
         agrees = difference <= TOLERANCE

@@ -10,7 +10,7 @@ import numpy as np
 
 from bench.timing import Run, warm
 
-PATIENCE = 100  # seconds, for a peer in R
+PATIENCE = 600  # seconds, for a peer in R
 
 
 class NotInstalled(Exception):

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, numpy_or_jit
+from jaxreg._core.arrays import Array, numpy_or_jit, take
 from jaxreg._core.data import read_data
 from jaxreg._core.folds import PADDING
 from jaxreg._core.moments import Rows
@@ -80,7 +80,7 @@ def validation_loss(
 
 def _by_fold(problem: Problem) -> Problem:
     """A validation set is one fold."""
-    return problem if problem.weight.ndim else jax.tree.map(lambda a: a[None], problem)
+    return problem if problem.weight.ndim else take(problem, None)
 
 
 @functools.partial(jax.jit, static_argnames=("kernel", "options"))

@@ -46,6 +46,10 @@ def outer(a: Array, b: Array) -> Array:
     return a[..., :, None] * b[..., None, :]
 
 
+def take(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda a: a[index], tree)
+
+
 def is_wide_integer(array: Array) -> bool:
     """Can it hold whole numbers that a float32 cannot?"""
     return array.dtype.kind in "iu" and array.dtype.itemsize >= 4

@@ -7,6 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from jaxreg._core.arrays import take
+
 
 def batch_size(entries: int) -> int:
     """How many items of this many array entries to take at once: a CPU wants them in its cache."""
@@ -24,8 +26,8 @@ def map_in_batches(f: Callable[[Any], Any], items: Any, size: int) -> Any:
     size = math.ceil(count / math.ceil(count / size))
     # Repeating items to fill the last batch saves compiling `f` again for a remainder.
     filled = jnp.arange(count + -count % size) % count
-    results = jax.lax.map(f, jax.tree.map(lambda a: a[filled], items), batch_size=size)
-    return jax.tree.map(lambda a: a[:count], results)
+    results = jax.lax.map(f, take(items, filled), batch_size=size)
+    return take(results, slice(count))
 
 
 def vmap_in_batches(f: Callable[..., Any], entries: int) -> Callable[..., Any]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._core.arrays import Array, dot, has_jax, namespace, outer
+from jaxreg._core.arrays import Array, dot, has_jax, namespace, outer, take
 from jaxreg._core.folds import PADDING
 
 
@@ -142,7 +142,7 @@ def sums_of_others(parts: Moments) -> Moments:
 
     def ahead(stack: Moments, steps: int) -> Moments:
         order = xp.roll(xp.arange(len(parts.weight)), -steps)
-        return jax.tree.map(lambda a: a[order], stack)
+        return take(stack, order)
 
     def runs(length: int) -> Moments:
         """Entry i is the sum of `length` parts from part i on, wrapping around."""

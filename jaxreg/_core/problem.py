@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, dot, has_jax, namespace, outer
+from jaxreg._core.arrays import Array, dot, has_jax, namespace, outer, take
 from jaxreg._core.folds import Folds
 from jaxreg._core.moments import (
     Mean,
@@ -94,5 +94,5 @@ def split_moments(
     if folds.train is not None:
         return moments(rows), moments_of_parts(rows, folds.train), test
     train = sums_of_others(test)
-    first_train, first_test = jax.tree.map(lambda a: a[0], (train, test))
+    first_train, first_test = take((train, test), 0)
     return first_train + first_test, train, test

@@ -13,16 +13,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, dot, outer, rounding
+from jaxreg._core.arrays import Array, dot, outer, rounding, take
 from jaxreg._core.batches import batch_size
 from jaxreg._selection import relaxation
 from jaxreg._selection.inverses import Inverted, after_dropping, after_keeping, invert
 from jaxreg._selection.job import UNLIMITED, Found, Job, Report
-from jaxreg._selection.leaves import Choices, Incumbents, leaf_scores
+from jaxreg._selection.leaves import Choices, Incumbents, leaf_scores, tree_units
 from jaxreg._selection.partial_subsets import free_part
 from jaxreg._selection.relaxation import Dual
 from jaxreg._selection.scores import Scored
-from jaxreg._selection.stacks import Stack, compacted, count_of, put, take
+from jaxreg._selection.stacks import Stack, compacted, count_of, put
 from jaxreg._selection.units import Units
 
 _MOST_LEVELS = 10
@@ -56,8 +56,7 @@ class BranchAndBound:
 
     @property
     def _units(self) -> Units:
-        """The fixed columns are eliminated beforehand, and y is a last unit."""
-        return Units(0, (*self.job.units.widths, 1))
+        return tree_units(self.job)
 
     @property
     def _lanes(self) -> int:
@@ -168,7 +167,8 @@ class BranchAndBound:
         choices = Choices(size, kept | forced, free & ~forced, left - count_of(forced))
         live &= choices.left >= 0
         is_leaf = choices.is_leaf(units)
-        source, count = compacted(live & is_leaf)
+        is_leader = (choices.kept[:, :-1] == best.lists.masks[size, 0]).all(1)
+        source, count = compacted(live & is_leaf & ~is_leader)
         leaves = tree.leaves.push(take(choices, source), count)
 
         # Deciding a unit that matters, and that others lean on, tightens both children's bounds.

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, take
 from jaxreg._selection.branch_and_bound import BranchAndBound
 from jaxreg._selection.job import Found, Report, Solver
 from jaxreg._selection.ranking import Shortlist
@@ -19,12 +19,12 @@ _MOST_THREADS = 8
 
 @functools.partial(jax.jit, static_argnames="solver")
 def _start(solver: Solver, G: Scored, run: int, seeds: Found | None) -> Any:
-    return solver.start(jax.tree.map(lambda a: a[run], G), seeds)
+    return solver.start(take(G, run), seeds)
 
 
 @functools.partial(jax.jit, static_argnames="solver", donate_argnames="state")
 def _advance(solver: Solver, G: Scored, run: int, steps: Array, state: Any) -> tuple[Any, Report]:
-    G = jax.tree.map(lambda a: a[run], G)
+    G = take(G, run)
     state = solver.advance(G, state, steps)
     return state, solver.report(G, state)
 

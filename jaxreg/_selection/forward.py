@@ -9,7 +9,7 @@ import numpy as np
 from jaxreg._core.arrays import Array
 from jaxreg._core.sweep import Deferred, inverse, lowered
 from jaxreg._selection.job import Found, Job, Path
-from jaxreg._selection.ranking import among, first_few
+from jaxreg._selection.ranking import among, first_few, first_of_least
 from jaxreg._selection.scores import Scored, tie_margin
 from jaxreg._selection.units import Units
 
@@ -57,7 +57,7 @@ def forward_search(G: Scored, whole: Array, job: Job) -> Found:
         model = units.spread(inside | (every == leader))
         w = swept.map(lambda s: jnp.where(model, add(s, leader).with_y, 0))
         margin = tie_margin(G, slice(d), w, swept.score(lambda s: s.rss) + scores.min())
-        unit = (~inside & (scores <= scores.min() + margin)).argmax()
+        unit = first_of_least(scores, margin, ~inside)
         state = swept.map(lambda s: add(s, unit)), inside | (every == unit)
         return state, first_few(scores, unit, job.top, margin)
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, computed_once, outer
+from jaxreg._core.arrays import Array, computed_once, outer, take
 from jaxreg._core.sweep import inverse, lowered
 from jaxreg._selection.inverses import after_keeping
 from jaxreg._selection.job import Found, Job
@@ -14,6 +14,11 @@ from jaxreg._selection.masked import Models, fit_masks
 from jaxreg._selection.ranking import Shortlist, among, beats
 from jaxreg._selection.scores import Scored
 from jaxreg._selection.units import Units
+
+
+def tree_units(job: Job) -> Units:
+    """The fixed columns are eliminated beforehand, and y is a last unit."""
+    return Units(0, (*job.units.widths, 1))
 
 
 class Choices(NamedTuple):
@@ -95,8 +100,8 @@ class Incumbents(NamedTuple):
         self, G: Scored, job: Job, size: Array, kept: Array, scores: Array
     ) -> "Incumbents":
         """Offer the subsets of one leaf, given its `leaf_scores`."""
-        unit = Units(0, (*job.units.widths, 1)).of_column
-        before = jax.tree.map(lambda a: a[size], self.lists)
+        unit = tree_units(job).of_column
+        before = take(self.lists, size)
 
         def mask_at(i: Array) -> Array:
             pair = jnp.asarray(unit)[jnp.stack(jnp.divmod(i, len(unit)))]

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, has_jax, rounding
+from jaxreg._core.arrays import Array, has_jax, rounding, take
 from jaxreg._core.batches import batch_size, map_in_batches
 from jaxreg._core.data import Problems, read_data
 from jaxreg._core.results import SubsetFits
@@ -73,7 +73,7 @@ def fit_nested(G: Scored, whole: Array | None, columns: Array, counts: Array) ->
 
         G = G[with_y[:, None], with_y]
         start = Deferred.empty(G, len(G)), G[-1], jnp.zeros((), G.dtype)
-        return jax.tree.map(lambda a: a[counts], jax.lax.scan(step, start, jnp.arange(len(G)))[1])
+        return take(jax.lax.scan(step, start, jnp.arange(len(G)))[1], counts)
 
     def margin(i: Array) -> Array:
         return tie_margin(G, columns, fits.map(lambda fit: fit.w[i]), scores[i])
@@ -84,7 +84,7 @@ def fit_nested(G: Scored, whole: Array | None, columns: Array, counts: Array) ->
     (w, rss, rank, inflation), se = fits.value, None
     if isinstance(fits, CrossValidation):
         se, in_folds = standard_error(fits.along_held_out.rss), inflation.max(0)
-        first = jax.tree.map(lambda a: a[0], fits.value)
+        first = take(fits.value, 0)
         w, rss, rank, inflation = first if whole is None else fit(whole)
         inflation = jnp.maximum(inflation, in_folds)
     inside = jnp.arange(len(columns)) < counts[:, None]
@@ -99,7 +99,7 @@ def fit_masks(G: Scored, whole: Array | None, masks: Array, width: int) -> Model
         size = mask.sum()
         place = jnp.where(mask, mask.cumsum() - 1, size + (~mask).cumsum() - 1)
         columns = jnp.zeros(width, int).at[place].set(jnp.arange(len(mask)), mode="drop")
-        return jax.tree.map(lambda a: a[0], fit_nested(G, whole, columns, size[None]))
+        return take(fit_nested(G, whole, columns, size[None]), 0)
 
     return map_in_batches(fit, masks, batch_size(copies(G) * (width + 1) ** 2))
 

@@ -17,6 +17,11 @@ def comes_first(mask: Array, other: Array) -> Array:
     )
 
 
+def first_of_least(scores: Array, margin: Array, allowed: Array = True) -> Array:
+    """The first position that ties with the least score."""
+    return (allowed & ~(scores > scores.min() + margin)).argmax()
+
+
 def beats(score: Array, mask: Array, rival: Array, rival_mask: Array, margin: Array) -> Array:
     tied = (score <= rival + margin) & (score < jnp.inf)
     return (score < rival - margin) | tied & comes_first(mask, rival_mask)
@@ -56,7 +61,7 @@ class Shortlist(NamedTuple):
 
         def next_best(state: tuple[Shortlist, Array, Array]) -> tuple[Shortlist, Array, Array]:
             best, scores, _ = state
-            i = (scores <= scores.min() + margin).argmax()
+            i = first_of_least(scores, margin)
             mask = mask_at(i)
             wanted = beats(scores[i], mask, best.scores[-1], best.masks[-1], margin)
             return best.insert(mask, scores[i], margin), scores.at[i].set(jnp.inf), wanted
@@ -100,7 +105,7 @@ def first_few(scores: Array, first: Array, count: int, margin: Array) -> tuple[A
     """Position `first`, then those of the least other scores, and the scores at all of them."""
 
     def next_best(left: Array, _: None) -> tuple[Array, tuple[Array, Array]]:
-        i = (left <= left.min() + margin).argmax()
+        i = first_of_least(left, margin)
         return left.at[i].set(jnp.inf), (i, left[i])
 
     _, (others, theirs) = jax.lax.scan(next_best, scores.at[first].set(jnp.inf), length=count - 1)

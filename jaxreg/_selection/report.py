@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, dot, namespace, numpy_or_jit
+from jaxreg._core.arrays import Array, dot, namespace, numpy_or_jit, take
 from jaxreg._core.data import Data, Problems
 from jaxreg._core.moments import Rows
 from jaxreg._core.results import Selection
@@ -18,7 +18,6 @@ from jaxreg._selection.runs import (
     Request,
     Search,
     arranged_products,
-    first_of,
     fit_winners,
     rankings,
     run_each,
@@ -78,8 +77,8 @@ def select(
     )
     coefs, intercepts, levels = (padded(a, jnp.nan) for a in (coefs, intercepts, anchor.prediction))
 
-    found, winners = first_of(runs), models.rss if request.by_training else models.scores
-    top = top_scores(first_of(ranking), job, found, jnp.where(models.ruined, jnp.inf, winners))
+    found, winners = take(runs, 0), models.rss if request.by_training else models.scores
+    top = top_scores(take(ranking, 0), job, found, jnp.where(models.ruined, jnp.inf, winners))
     top_supports = by_column(job.units.spread(found.masks)) & (found.scores < jnp.inf)[..., None]
     top_supports = top_supports.at[:, 0].set(by_column(models.supports))
     stepwise, worst_criterion = found.optimal is None, -jnp.inf if name == "adjr2" else jnp.inf

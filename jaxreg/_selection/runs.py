@@ -3,13 +3,12 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, take
 from jaxreg._core.data import Problems
 from jaxreg._selection.job import Found, Job
 from jaxreg._selection.masked import Models, fit_masks, fit_nested
@@ -56,13 +55,9 @@ def rankings(problems: Problems, columns: Array, request: Request) -> tuple[Scor
     """
     G, whole = jax.lax.stop_gradient(arranged_products(problems, columns, request))
     if not request.by_training:
-        return jax.tree.map(lambda a: a[None], (G, whole))
+        return take((G, whole), None)
     wholes = jnp.concatenate([whole[None], *[G.value] * isinstance(G, CrossValidation)])
     return Training(wholes), wholes
-
-
-def first_of(stacked: Any) -> Any:
-    return jax.tree.map(lambda a: a[0], stacked)
 
 
 def run_each(search: Search, G: Scored, wholes: Array, job: Job) -> Found:
@@ -71,7 +66,7 @@ def run_each(search: Search, G: Scored, wholes: Array, job: Job) -> Found:
 
     if len(wholes) > 1:
         return jax.lax.map(once, (G, wholes))
-    return jax.tree.map(lambda a: a[None], once(first_of((G, wholes))))
+    return take(once(take((G, wholes), 0)), None)
 
 
 def _refit(G: Scored, whole: Array | None, job: Job, found: Found) -> Models:
@@ -93,7 +88,7 @@ def _refit(G: Scored, whole: Array | None, job: Job, found: Found) -> Models:
 
 def fit_winners(G: Scored, whole: Array, job: Job, runs: Found) -> Models:
     """With runs inside the folds, each fold scores its own winners."""
-    first = first_of(runs)
+    first = take(runs, 0)
     if len(runs.masks) == 1:
         return _refit(G, whole, job, first)
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, rounding
+from jaxreg._core.arrays import Array, rounding, take
 from jaxreg._core.data import Problems
 from jaxreg._core.problem import Problem
 from jaxreg._core.status import worst
@@ -63,7 +63,7 @@ class CrossValidation(NamedTuple):
         def add(total: Any, fold: Validation) -> tuple[Any, None]:
             return jax.tree.map(jnp.add, total, f(fold)), None
 
-        like = jax.eval_shape(f, jax.tree.map(lambda a: a[0], folds))
+        like = jax.eval_shape(f, take(folds, 0))
         return jax.lax.scan(add, jax.tree.map(jnp.zeros_like, like), folds)[0]
 
 

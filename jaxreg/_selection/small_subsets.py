@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, take
 from jaxreg._selection.job import Job
 from jaxreg._selection.masked import fit_masks
 from jaxreg._selection.pairs import all_pairs, least_over_pairs
@@ -116,7 +116,7 @@ def advance(G: Scored, job: Job, bounds: Array, best: Ranked, first: Array, stop
             scores = least_over_pairs(G, prefix, size, tile)
         scores = jnp.where(rank < count, at_least(bounds[i], scores), jnp.inf)
         found = Ranked(scores, prefixes.rank(prefixes.mirrored(prefix, length)))
-        row = jax.tree.map(lambda a: a[i], best).against(found)
+        row = take(best, i).against(found)
         return jax.tree.map(lambda a, new: a.at[i].set(new), best, row)
 
     return jax.lax.fori_loop(first, stop, with_batch, best)

@@ -29,10 +29,6 @@ def put(tree: Any, batch: Any, start: Array) -> Any:
     )
 
 
-def take(tree: Any, index: Array) -> Any:
-    return jax.tree.map(lambda a: a[index], tree)
-
-
 def count_of(flags: Array) -> Array:
     return flags.sum(-1, dtype=jnp.int32)
 

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, take
 from jaxreg._selection.branch_and_bound import BranchAndBound
 from jaxreg._selection.crew import Crew, merged
 from jaxreg._selection.job import UNLIMITED, Found, Report, Solver
@@ -72,7 +72,8 @@ class Supervisor:
                 report, took = crew.advance(steps), perf_counter() - began
                 spent, self.elapsed = spent + took, self.elapsed + took
                 self.doubtful[run, : len(report.margins)] = report.doubtful
-                self.runs[run] = _better(earlier, report)
+                holds_seeds = isinstance(solver, BranchAndBound)
+                self.runs[run] = report.found if holds_seeds else _better(earlier, report)
 
                 is_long = self.elapsed > _SECONDS_BEFORE_BAR and not report.finished
                 if bar is None and (is_long if self.progress is None else self.progress):
@@ -100,7 +101,7 @@ def _better(old: Found | None, report: Report) -> Found | None:
     best, count = jax.tree.map(np.array, old), len(new.masks)
     lists = Shortlist(new.masks, new.scores)
     if not new.optimal.all():
-        lists = merged(jax.tree.map(lambda a: a[:count], old), new, report.margins)
+        lists = merged(take(old, slice(count)), new, report.margins)
     for ours, joined, proven in zip(best[:2], lists, new[:2], strict=True):
         ours[:count][~old.optimal[:count]] = joined[~old.optimal[:count]]
         ours[:count][new.optimal] = proven[new.optimal]

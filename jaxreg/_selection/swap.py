@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg._core.arrays import Array
 from jaxreg._core.sweep import Swept, sweep_all
 from jaxreg._selection.job import Found, Job, Report
-from jaxreg._selection.ranking import among, first_few
+from jaxreg._selection.ranking import among, first_few, first_of_least
 from jaxreg._selection.scores import Scored, copies, tie_margin
 from jaxreg._selection.units import Units
 
@@ -60,9 +60,9 @@ class Swap:
             added, dropped, exchanged = _moves(swept, units, walk.inside)
             by_entering = exchanged.min(0)
             swaps = (by_entering.min() < score - margin) & (walk.swaps < 2 * units.count)
-            enters = _first_of_least(jnp.where(swaps, by_entering, added), ~walk.inside, margin)
+            enters = first_of_least(jnp.where(swaps, by_entering, added), margin, ~walk.inside)
             leaving = jnp.where(swaps, exchanged[:, enters], dropped)
-            leaves = units.count - 1 - _first_of_least(leaving[::-1], walk.inside[::-1], margin)
+            leaves = units.count - 1 - first_of_least(leaving[::-1], margin, walk.inside[::-1])
             inside = walk.inside | (every == enters) & (swaps | rising)
             inside &= ~((every == leaves) & (swaps | ~rising))
             walk = _Walk(inside, walk.stage + ~swaps, (walk.swaps + 1) * swaps, masks, scores)
@@ -126,10 +126,6 @@ def _magnitude(swept: Scored) -> Array:
     """Of the largest entries that the columns in the model bring with them."""
     largest = [abs(part.diagonal * swept.value.inside).max() for part in swept]
     return jnp.stack(largest).max(initial=1)
-
-
-def _first_of_least(scores: Array, allowed: Array, margin: Array) -> Array:
-    return (allowed & ~(scores > scores.min() + margin)).argmax()
 
 
 def _moves(swept: Scored, units: Units, inside: Array) -> tuple[Array, Array, Array]:
