@@ -11,16 +11,19 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from bench import peers, workloads
+from bench import peers, penalized, workloads
 from bench.timing import once, readable, warm
-
-TOLERANCE = 1e-6
 
 
 def report(workload):
     """Print one workload's rows, and return whether all the answers agreed."""
     first, ours = once(workload.ours), warm(workload.ours)
-    print(f"\n{workload.name}: {readable(ours.seconds)} (first call {readable(first.seconds)})")
+
+    def gap(run):
+        return f", gap {workload.gap(run.answer):.0e}" if workload.gap else ""
+
+    times = f"{readable(ours.seconds)} (first call {readable(first.seconds)})"
+    print(f"\n{workload.name}: {times}{gap(ours)}")
     agreed = True
     for name, rival in workload.rivals.items():
         try:
@@ -33,10 +36,10 @@ def report(workload):
             print(f"  {name:14} stopped after {stop.timeout:.0f} s, so over {least:.0f}x")
             continue
         ratio, difference = run.seconds / ours.seconds, workload.difference(ours.answer, run.answer)
-        agrees = difference <= TOLERANCE
+        agrees = difference <= workload.tolerance
         agreed &= agrees
-        notes = f"{'agrees to' if agrees else 'DIFFERS by'} {difference:.0e}"
-        if workload.target and name.startswith(workload.target[0]):
+        notes = f"{'agrees to' if agrees else 'DIFFERS by'} {difference:.0e}{gap(run)}"
+        if workload.target and workload.target[1] and name.startswith(workload.target[0]):
             target = workload.target[1]
             notes += f", target {target}x {'met' if ratio >= target else 'MISSED'}"
         seconds = "~" * run.sampled + readable(run.seconds)
@@ -56,13 +59,13 @@ def main():
     arguments = parser.parse_args()
     print(
         f"JAX {jax.__version__} on {jax.devices()[0].device_kind}, {os.cpu_count()} cores, "
-        f"NumPy {np.__version__}, float64, seed {arguments.seed}\n"
+        f"NumPy {np.__version__}, seed {arguments.seed}\n"
         "Ratios are the rival's time over ours. ~ marks a time scaled up from a sample."
     )
     jobs = itertools.chain(
         workloads.searches(arguments.seed),
         workloads.proofs(arguments.seed, arguments.data),
-        workloads.fits(arguments.seed),
+        penalized.jobs(arguments.seed),
     )
     agreed = [report(job) for job in jobs if arguments.only in job.name]
     if not agreed:

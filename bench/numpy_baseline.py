@@ -31,7 +31,7 @@ def ridge(X, y, lam, weight=None, fit_intercept=True):
 def batched_ridge(Xs, ys, lams):
     """The coefficients of a stack of problems."""
     Xs = Xs - Xs.mean(1, keepdims=True)
-    G = Xs.mT @ Xs + lams[:, None, None] * np.eye(Xs.shape[2])
+    G = Xs.mT @ Xs + lams[:, None, None] * np.eye(Xs.shape[2], dtype=Xs.dtype)
     return np.linalg.solve(G, Xs.mT @ ys[..., None])[..., 0]
 
 
@@ -39,12 +39,20 @@ def soft_threshold(v, t):
     return np.sign(v) * np.maximum(np.abs(v) - t, 0)
 
 
-def lasso_gap(X, y, lam, coef, weight=None, fit_intercept=True):
-    """The duality gap over the empty model's loss, from the rows."""
-    X, y, _, _ = _centred(X, y, weight, fit_intercept)
+def objective_and_gap(X, y, lam, coef, l1_ratio=1):
+    """The elastic net's, over the empty model's loss, from the rows and in float64."""
+    X, y, l1, l2 = np.asarray(X, float), np.asarray(y, float), lam * l1_ratio, lam * (1 - l1_ratio)
+    y = y - y.mean()
     residual = y - X @ coef
-    dual = residual * min(1, lam / np.abs(2 * X.T @ residual).max())
-    return (residual @ residual + lam * np.abs(coef).sum() - (2 * y - dual) @ dual) / (y @ y)
+    residual -= residual.mean()
+    loss = residual @ residual + l2 * coef @ coef
+    share = min(1, l1 / np.abs(2 * (X.T @ residual - l2 * coef)).max())
+    objective = loss + l1 * np.abs(coef).sum()
+    return np.array([objective, objective - 2 * share * y @ residual + share**2 * loss]) / (y @ y)
+
+
+def lasso_gap(X, y, lam, coef):
+    return objective_and_gap(X, y, lam, coef)[1]
 
 
 def lasso(X, y, lam, weight=None, fit_intercept=True, accelerate=True, tol=1e-10):

@@ -24,19 +24,32 @@ def _module(name):
         raise NotInstalled from error
 
 
-def in_r(package, setting, largest, X, y):
-    """The answer maps each size to its columns and training MSE. R's start-up is not timed."""
+def _rscript(package, script, X, y, *arguments):
+    """The seconds that the script reports, and its other lines. R's start-up is not timed."""
     probe = ["Rscript", "-e", f"library({package})"]
     if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
         raise NotInstalled
     with tempfile.TemporaryDirectory() as folder:
-        file, script = Path(folder, "data"), Path(__file__).with_name("peers.R")
+        file = Path(folder, "data")
         np.column_stack([X, y]).T.tofile(file)
-        command = ["Rscript", script, file, len(y), largest, package, setting]
+        command = ["Rscript", Path(__file__).with_name(script), file, len(y), *arguments]
         output = subprocess.check_output(list(map(str, command)), text=True, timeout=PATIENCE)
     seconds, *lines = (line.split() for line in output.splitlines())
+    return float(seconds[0]), lines
+
+
+def in_r(package, setting, largest, X, y):
+    """The answer maps each size to its columns and training MSE."""
+    seconds, lines = _rscript(package, "peers.R", X, y, largest, package, setting)
     best = {len(cols): (set(map(int, cols)), float(rss) / len(y)) for rss, *cols in lines}
-    return Run(float(seconds[0]), best)
+    return Run(seconds, best)
+
+
+def glmnet(X, y, lambdas, alpha=1, standardize=False, threshold=1e-7):
+    """The answer is the coefficients at each of the descending `lambdas`."""
+    settings = alpha, int(standardize), threshold, *lambdas
+    seconds, lines = _rscript("glmnet", "glmnet.R", X, y, *settings)
+    return Run(seconds, np.array(lines, float))
 
 
 def sklearn_forward(X, y, k, cv):
@@ -61,16 +74,51 @@ def mlxtend_forward(X, y, k, cv):
     return Run(seconds, best)
 
 
-def sklearn_ridge(Xs, ys, lams):
+def sklearn_ridge(problems):
     ridge = _module("sklearn.linear_model").Ridge
-    problems = list(zip(Xs, ys, lams, strict=True))
     return warm(lambda: [ridge(lam, solver="cholesky").fit(X, y).coef_ for X, y, lam in problems])
 
 
-def sklearn_lasso(Xs, ys, lams, gap):
-    lasso = _module("sklearn.linear_model").Lasso
-    options = {"tol": gap / 2, "precompute": True, "max_iter": 100_000}  # its loss is half ours
-    problems = list(zip(Xs, ys, lams, strict=True))
-    return warm(
-        lambda: [lasso(lam / (2 * len(y)), **options).fit(X, y).coef_ for X, y, lam in problems]
-    )
+def sklearn_lasso(problems, tol):
+    """Its loss is half ours, and so its `tol` is half of a gap. The same goes for celer."""
+    lasso, (n, d) = _module("sklearn.linear_model").Lasso, problems[0][0].shape
+    options = {"tol": tol, "precompute": n > d, "max_iter": 100_000}
+    return warm(lambda: [lasso(lam / (2 * n), **options).fit(X, y).coef_ for X, y, lam in problems])
+
+
+def celer_lasso(X, y, lam, tol):
+    lasso = _module("celer").Lasso(lam / (2 * len(y)), tol=tol, max_iter=1000)
+    return warm(lambda: lasso.fit(X, y).coef_)
+
+
+def sklearn_path(X, y, lams, l1_ratio, tol):
+    path, (n, d) = _module("sklearn.linear_model").enet_path, X.shape
+    l1, l2 = l1_ratio / (2 * n), (1 - l1_ratio) / n
+    options = {"alphas": lams * (l1 + l2), "l1_ratio": l1 / (l1 + l2), "tol": tol}
+    options |= {"precompute": n > d, "copy_X": False, "max_iter": 100_000}
+    return warm(lambda: path(X - X.mean(0), y - y.mean(), **options)[1].T)
+
+
+def celer_path(X, y, lams, tol):
+    path = _module("celer").celer_path
+    options = {"alphas": lams / (2 * len(y)), "tol": tol, "max_iter": 1000}
+    return warm(lambda: path(X - X.mean(0), y - y.mean(), "lasso", **options)[1].T)
+
+
+def sklearn_ridge_cv(X, y, lams, cv):
+    """The answer is the least score."""
+    options = {} if cv == "loo" else {"cv": cv, "scoring": "neg_mean_squared_error"}
+    model = _module("sklearn.linear_model").RidgeCV(lams, **options)
+    return warm(lambda: -model.fit(X, y).best_score_)
+
+
+def sklearn_ridge_per_target(X, Y, lams):
+    model = _module("sklearn.linear_model").RidgeCV(lams, alpha_per_target=True)
+    return warm(lambda: model.fit(X, Y).coef_)
+
+
+def sklearn_lasso_cv(X, y, lams, cv, tol):
+    """The answer is the scores. The folds must be of equal size, for their alphas to be ours."""
+    alphas = lams / (2 * len(y) * (cv - 1) / cv)
+    model = _module("sklearn.linear_model").LassoCV(alphas=alphas, cv=cv, tol=tol, precompute=True)
+    return warm(lambda: model.fit(X, y).mse_path_.mean(1))

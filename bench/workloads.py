@@ -1,4 +1,4 @@
-"""The jobs that are timed: our call, its rivals, and how their answers are compared with ours."""
+"""The timed jobs of the searches: our call, its rivals, and how their answers are compared with ours."""
 
 import collections
 import itertools
@@ -7,7 +7,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 import jaxreg
@@ -25,6 +24,8 @@ class Workload(NamedTuple):
     rivals: dict  # name -> a function of our answer that returns a Run
     difference: Callable  # of our answer and a rival's; inf where they chose other columns
     target: tuple | None = None  # how the names of some rivals begin, and the ratio to reach
+    gap: Callable | None = None  # the worst duality gap of an answer, ours or a rival's
+    tolerance: float = 1e-6  # for the difference
 
 
 def _selection_difference(selection, best):
@@ -158,40 +159,3 @@ def proofs(seed, folder):
     for name, largest in [("diabetes64", 8), ("ozone44", None)] if folder else []:
         table = np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1)
         yield _proven(name, table[:, :-1], table[:, -1], 2, largest)
-
-
-def _coef_difference(fit, coefs):
-    ours = np.asarray(fit.coef)
-    return np.abs(ours - coefs).max() / np.abs(ours).max()
-
-
-def _penalized(name, Xs, ys):
-    lams = 0.02 * np.abs((ys - ys.mean(1, keepdims=True))[:, None] @ Xs).max(
-        (1, 2)
-    )  # lam_max / 100
-    problems = list(zip(Xs, ys, lams, strict=True))
-    for fit, loop, batched, peer in [
-        (jaxreg.ridge, baseline.ridge, baseline.batched_ridge, peers.sklearn_ridge),
-        (
-            jaxreg.lasso,
-            baseline.lasso,
-            baseline.batched_lasso,
-            partial(peers.sklearn_lasso, gap=1e-10),
-        ),
-    ]:
-        rivals = {
-            LOOP: lambda _, loop=loop: warm(lambda: [loop(*problem)[0] for problem in problems]),
-            BATCHED: lambda _, batched=batched: warm(partial(batched, Xs, ys, lams)),
-            "scikit-learn": lambda _, peer=peer: peer(Xs, ys, lams),
-        }
-        ours = partial(fit, *problems[0])
-        if len(problems) > 1:
-            ours = partial(jax.enable_x64(True)(jax.jit(jax.vmap(fit))), Xs, ys, lams)
-        yield Workload(f"{fit.__name__}, {name}", ours, rivals, _coef_difference)
-
-
-def fits(seed):
-    X, y = make(1000, 100, 10, seed=seed)
-    yield from _penalized("1000 x 100", X[None], y[None])
-    batch = [make(200, 50, 5, seed=[seed, i]) for i in range(2000)]
-    yield from _penalized("2,000 problems of 200 x 50", *map(np.stack, zip(*batch, strict=True)))

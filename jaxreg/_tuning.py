@@ -1,23 +1,31 @@
 """Held-out loss as a differentiable function of the penalty."""
 
 import dataclasses
-import functools
+import inspect
 from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, numpy_or_jit, take
-from jaxreg._core.data import read_data
+from jaxreg._core.arrays import Array, dot, numpy_or_jit, take
 from jaxreg._core.folds import PADDING
 from jaxreg._core.moments import Rows
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Fit
-from jaxreg._core.status import Status, nan_if, worst
-from jaxreg._penalized.lasso import lasso, lasso_kernel, lasso_options
-from jaxreg._penalized.ridge import ridge, ridge_kernel
+from jaxreg._core.status import Status, nan_if
+from jaxreg._penalized import arguments
+from jaxreg._penalized.fits import elastic_net, lasso, ridge
+from jaxreg._penalized.fitting import fit_kernel
+from jaxreg._penalized.model import Model
+
+_MODELS: dict[Any, Callable[..., Model]] = {
+    ridge: arguments.ridge_model,
+    lasso: arguments.lasso_model,
+    elastic_net: arguments.elastic_net_model,
+}
 
 
 def validation_loss(
@@ -38,16 +46,16 @@ def validation_loss(
     A JAX result has no status beside it, so it is NaN if any fit failed or did not converge.
 
     Args:
-        fit: `jaxreg.ridge` or `jaxreg.lasso`.
-        lam: The penalty, the same in every fold.
+        fit: `jaxreg.ridge`, `jaxreg.lasso` or `jaxreg.elastic_net`.
+        lam: The penalty, in any form that the fit takes, and the same in every fold.
         X: The features, of shape (n, d).
-        y: The target, of shape (n,).
+        y: The target, of shape (n,), or (n, t) for the mean loss of several.
         validation: Held-out rows, as `(X, y)` or `(X, y, weights)`.
         cv: A number of contiguous folds, one fold label per row, a splitter, or (train, test)
             index pairs. The loss is then the mean over the folds.
         sample_weight: Row weights, which with `cv` weigh the errors too.
         fit_intercept: Whether to fit an intercept.
-        **options: For the LASSO, `solver`, `tol` and `max_iter`.
+        **options: The fit's own: `standardize`, `l1_ratio`, `solver`, `tol` and `max_iter`.
 
     Examples:
         >>> X, y = [[-1], [1], [-1], [1]], [-2, 2, -2, 2]
@@ -55,20 +63,22 @@ def validation_loss(
         >>> print(f"{slope(8.0):.4f}")
         0.2500
     """
-    if fit is not ridge and fit is not lasso:
+    if not any(fit is known for known in _MODELS):
         raise TypeError(
-            f"fit is {fit!r}. Pass jaxreg.ridge or jaxreg.lasso itself, with options as keywords."
+            f"fit is {fit!r}. Pass jaxreg.ridge or jaxreg.lasso or jaxreg.elastic_net itself, "
+            "with options as keywords."
         )
-    valid = lasso_options() if fit is lasso else {}
-    if unknown := sorted(options.keys() - valid.keys()):
-        raise TypeError(f"{fit.__name__} has no option {unknown[0]!r}. Its options: {list(valid)}.")
+    if options.keys() - (valid := list(inspect.signature(_MODELS[fit]).parameters)):
+        unknown = min(options.keys() - valid)
+        raise TypeError(f"{fit.__name__} has no option {unknown!r}. Its options: {valid}.")
     if validation is None and cv is None:
         raise ValueError("validation and cv are both missing. Pass one of them.")
-    lam = checks.nonnegative("lam", lam)
-    data = read_data(X, y, sample_weight, fit_intercept, validation, cv, others=lam)
+    lam, model = checks.nonnegative("lam", lam), _MODELS[fit](**options)
+    data = arguments.read_model_data(
+        model, X, y, sample_weight, fit_intercept, validation, cv, others=lam
+    )
     _, train, test = data.problems()
-    kernel, options = (lasso_kernel, lasso_options(**options)) if valid else (ridge_kernel, {})
-    fits = data.run(_fit_folds, train, test, lam, kernel=kernel, options=(*options.items(),))
+    fits = data.run(_fit_folds, train, test, *arguments.split_lam(model, lam, data))
     # Residuals keep digits that held-out cross-products lose when the fit is close.
     rows = data.validation or data.rows
     table = np.arange(len(rows.y))[None] if data.folds is None else data.folds.test
@@ -83,10 +93,10 @@ def _by_fold(problem: Problem) -> Problem:
     return problem if problem.weight.ndim else take(problem, None)
 
 
-@functools.partial(jax.jit, static_argnames=("kernel", "options"))
-def _fit_folds(train: Problem, test: Problem, lam: Array, *, kernel: Any, options: Any) -> Fit:
-    fits = jax.vmap(lambda problem: kernel(problem, lam, **dict(options)))(_by_fold(train))
-    return dataclasses.replace(fits, status=worst(fits.status.max(), test.status()))
+@jax.jit
+def _fit_folds(train: Problem, test: Problem, model: Model, lam: Array) -> Fit:
+    fits = jax.vmap(fit_kernel, (0, None, None))(_by_fold(train), model, lam)
+    return dataclasses.replace(fits, status=jnp.maximum(fits.status.max(), test.status().max()))
 
 
 @numpy_or_jit
@@ -99,4 +109,7 @@ def _held_out_rows(rows: Rows, index: Array, fold: Array, train: Problem, test: 
 
 @numpy_or_jit
 def _mean_error(rows: Rows, fold: Array, coefs: Array) -> Array:
-    return (rows.weight * (rows.y - (rows.X * coefs[fold]).sum(1)) ** 2).sum()
+    if rows.y.ndim == 1:
+        return (rows.weight * (rows.y - (rows.X * coefs[fold]).sum(1)) ** 2).sum()
+    fitted = sum((fold == i)[:, None] * dot(rows.X, coef.T) for i, coef in enumerate(coefs))
+    return dot(rows.weight, (rows.y - fitted) ** 2).mean()

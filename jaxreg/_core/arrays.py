@@ -9,10 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
+_ON_HOST = np.ndarray, np.generic
 
 
 def has_jax(*trees: Any) -> bool:
-    return any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees))
+    # Asking about NumPy's types first is several times quicker for them.
+    leaves = jax.tree.leaves(trees)
+    return any(not isinstance(a, _ON_HOST) and isinstance(a, jax.Array) for a in leaves)
 
 
 def namespace(*trees: Any) -> Any:
@@ -44,6 +47,35 @@ def dot(a: Array, b: Array) -> Array:
 
 def outer(a: Array, b: Array) -> Array:
     return a[..., :, None] * b[..., None, :]
+
+
+def column_squares(A: Array) -> Array:
+    """The sum of squares of each column, with no array of the squares on the way."""
+    return (A * A).sum(-2) if has_jax(A) else np.einsum("...ij,...ij->...j", A, A)
+
+
+def safe_sqrt(value: Array) -> Array:
+    """With a finite derivative at 0."""
+    return namespace(value).where(value > 0, value, 1) ** 0.5 * (value > 0)
+
+
+def largest(values: Array, count: int) -> Array:
+    """Their places, ties going to the first. On a CPU, XLA finds them quickly only in float32."""
+    return jax.lax.top_k(values.astype(jnp.float32), count)[1]
+
+
+def standard_error(terms: Array, shares: Array) -> Array:
+    """Of a weighted mean, from what each item adds to it and the item's share of the weight.
+
+    The items lie along the first axis. A single one gives NaN.
+    """
+    xp, mean, n = namespace(terms), terms.sum(0), (shares > 0).sum().astype(terms.dtype)
+    relative = (terms / xp.where(mean > 0, mean, 1)).T - shares  # as fourth powers overflow
+    return mean * xp.sqrt((relative**2).sum(-1).T * n / (n - 1))
+
+
+def stacked(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
 def take(tree: Any, index: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import take
+from jaxreg._core.arrays import Array, take
 
 
 def batch_size(entries: int) -> int:
@@ -19,10 +19,10 @@ def batch_size(entries: int) -> int:
 def map_in_batches(f: Callable[[Any], Any], items: Any, size: int) -> Any:
     """`vmap(f)(items)`, no more than `size` items at a time."""
     count = len(jax.tree.leaves(items)[0])
-    if count <= size:
-        return jax.vmap(f)(items)
     if size == 1:
         return jax.lax.map(f, items)
+    if count <= size:
+        return jax.vmap(f)(items)
     size = math.ceil(count / math.ceil(count / size))
     # Repeating items to fill the last batch saves compiling `f` again for a remainder.
     filled = jnp.arange(count + -count % size) % count
@@ -30,21 +30,61 @@ def map_in_batches(f: Callable[[Any], Any], items: Any, size: int) -> Any:
     return take(results, slice(count))
 
 
-def vmap_in_batches(f: Callable[..., Any], entries: int) -> Callable[..., Any]:
-    """`f`, whose working arrays hold `entries`, made to keep to the budget under `vmap`."""
+def sum_in_batches(f: Callable[[Any], Any], items: Any, wanted: Array, size: int) -> Any:
+    """The sum of `f` over the `wanted` items, with no more than `size` results at a time."""
+    count, size = len(wanted), min(size, len(wanted))
+
+    def add(total: Any, places: Array) -> tuple[Any, None]:
+        counts = (places < count) & wanted[places % count]
+        results = map_in_batches(f, take(items, places % count), size)
+        return jax.tree.map(
+            lambda a, b: a + jnp.where(counts, b.T, 0).T.sum(0, a.dtype), total, results
+        ), None
+
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(f, take(items, 0)))
+    return jax.lax.scan(add, zeros, jnp.arange(count + -count % size).reshape(-1, size))[0]
+
+
+def map_batched(
+    f: Callable[..., Any], batched: Any, args: Any, size: int | None, entries: int | None
+) -> Any:
+    """`f` over the leaves of `args` that `batched` marks, `size` items at a time.
+
+    By default that is as many as the budget allows for working arrays of `entries`. Without
+    `entries` it goes by the items, and takes enough of them to be worth reading what they share.
+    """
+    leaves, tree = jax.tree.flatten(list(args))
+    items = [a if flag else None for a, flag in zip(leaves, jax.tree.leaves(batched), strict=True)]
+    own = sum(a.size // len(a) for a in items if a is not None)
+    shared = sum(jnp.size(a) for a, item in zip(leaves, items, strict=True) if item is None)
+    size = size or (
+        batch_size(entries) if entries else max(batch_size(own), min(shared // own, 256))
+    )
+
+    def one(item: list[Any]) -> Any:
+        return f(
+            *jax.tree.unflatten(
+                tree, [a if b is None else b for a, b in zip(leaves, item, strict=True)]
+            )
+        )
+
+    return map_in_batches(one, items, size)
+
+
+def vmap_in_batches(f: Callable[..., Any], entries: int | None = None) -> Callable[..., Any]:
+    """`f`, made to keep to the budget under `vmap`. `entries` is as in `map_batched`."""
     wrapped = jax.custom_batching.custom_vmap(f)
 
     @wrapped.def_vmap
     def rule(count: int, batched: Any, *args: Any) -> tuple[Any, Any]:
-        leaves, tree = jax.tree.flatten(list(args))
-        flags = jax.tree.leaves(batched)
-
-        def one(own: list[Any]) -> Any:
-            merged = [shared if a is None else a for a, shared in zip(own, leaves, strict=True)]
-            return f(*jax.tree.unflatten(tree, merged))
-
-        items = [a if flag else None for a, flag in zip(leaves, flags, strict=True)]
-        results = map_in_batches(one, items, batch_size(entries))
+        results = map_batched(f, batched, args, None, entries)
         return results, jax.tree.map(lambda _: True, results)
 
     return wrapped
+
+
+def only_if(wanted: Array, f: Callable[[Any], Any], value: Any) -> Any:
+    """`f(value)` or `value`. Unlike a `cond`, it skips `f` under `vmap` if no member wants it."""
+    return jax.lax.while_loop(
+        lambda s: s[0], lambda s: (jnp.bool_(False), f(s[1])), (wanted, value)
+    )[1]

@@ -72,7 +72,7 @@ def _place(bad: np.ndarray) -> str:
     return " at " + ", ".join(parts) if parts else ""
 
 
-def _finite(name: str, array: Array) -> Array:
+def finite(name: str, array: Array) -> Array:
     if not has_jax(array) and not np.isfinite(array).all():
         bad = ~np.isfinite(array)
         raise ValueError(f"{name} holds {array[bad][0]}{_place(bad)}. Drop or impute it.")
@@ -83,7 +83,9 @@ def column_names(X: Any) -> Names:
     return tuple(X.columns) if hasattr(X, "columns") else None
 
 
-def matrix(name: str, X: Any, names: Names = None, columns: int | None = None) -> Array:
+def matrix(
+    name: str, X: Any, names: Names = None, columns: int | None = None, check_values: bool = True
+) -> Array:
     """A table of features. `names` and `columns` describe the training table that it must match."""
     given = column_names(X)
     if names is not None and given is not None and given != names:
@@ -107,20 +109,30 @@ def matrix(name: str, X: Any, names: Names = None, columns: int | None = None) -
             f"{name} has {X.shape[1]} columns, but the training data has {columns}. "
             "Pass the same columns."
         )
-    return _finite(name, X)
+    return finite(name, X) if check_values else X
 
 
-def per_row(name: str, value: Any, rows: int, allow_column: bool = False) -> Array:
+def targets(name: str, value: Any, rows: int, many: bool) -> Array:
     array = real_array(name, value)
-    if allow_column and array.shape == (rows, 1):
-        array = array[:, 0]
+    if many and array.ndim == 2 and array.size and len(array) == rows:
+        return finite(name, array)
+    if many and array.shape != (rows,):
+        raise ValueError(
+            f"{name} has shape {array.shape}, but there are {rows} rows. "
+            f"Pass shape ({rows},) for one target, or ({rows}, targets)."
+        )
+    return per_row(name, array[:, 0] if array.shape == (rows, 1) else array, rows)
+
+
+def per_row(name: str, value: Any, rows: int) -> Array:
+    array = real_array(name, value)
     if array.shape != (rows,):
         hint = " Flatten a single column, and use jax.vmap for several." * (array.ndim > 1)
         raise ValueError(
             f"{name} has shape {array.shape}, but there are {rows} rows. "
             f"Pass one value per row, of shape ({rows},).{hint}"
         )
-    return _finite(name, array)
+    return finite(name, array)
 
 
 def weights(name: str, value: Any, rows: int) -> Array | None:
@@ -137,12 +149,29 @@ def weights(name: str, value: Any, rows: int) -> Array | None:
 
 def nonnegative(name: str, value: Any) -> Array:
     array = real_array(name, value)
+    if not has_jax(array) and not (array >= 0).all():
+        bad = ~(array >= 0)
+        what = (
+            f"holds {array[bad][0]} at {np.argwhere(bad)[0].tolist()}"
+            if bad.ndim
+            else f"is {array}"
+        )
+        raise ValueError(f"{name} {what}. Pass a number of at least 0.")
+    return array
+
+
+def one_nonnegative(name: str, value: Any) -> Array:
+    array = nonnegative(name, value)
     if array.ndim:
         raise ValueError(
             f"{name} must be one number, not of shape {array.shape}. Use jax.vmap for several."
         )
-    if not has_jax(array) and not array >= 0:
-        raise ValueError(f"{name} is {array}. Pass a number of at least 0.")
+    return array
+
+
+def share(name: str, array: Array) -> Array:
+    if not has_jax(array) and (array > 1).any():
+        raise ValueError(f"{name} is {array}. Pass a number from 0 to 1.")
     return array
 
 

@@ -4,16 +4,25 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, has_jax, is_wide_integer, minus, numpy_or_jit
+from jaxreg._core.arrays import Array, has_jax, is_wide_integer, minus, numpy_or_jit, stacked, take
 from jaxreg._core.folds import Folds, make_folds
 from jaxreg._core.modes import Mode
 from jaxreg._core.moments import Rows, moments
-from jaxreg._core.problem import Problem, make_held_out, make_problem, split_moments
+from jaxreg._core.problem import (
+    Problem,
+    factored_held_out,
+    factored_problem,
+    make_held_out,
+    make_problem,
+    split_moments,
+)
 
 MAX_PRODUCTS = 2**27  # cross-products over all folds: 1 GiB in float64
+MAX_FOLDED_ROWS = 2**28  # entries of wide data over all folds
 
 
 class Problems(NamedTuple):
@@ -31,23 +40,61 @@ class Data(NamedTuple):
     mode: Mode
     fit_intercept: bool
     fewest_rows: int  # in any training part, not counting rows known to have no weight
+    is_wide: bool  # so that its problems keep their rows
 
     def run(self, kernel: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-        """Names stay out of the kernel, so that new ones compile nothing."""
-        return dataclasses.replace(self.mode.run(kernel, *args, **options), columns=self.names)
+        return self.finished(self.mode.call(kernel, *args, **options))
 
-    def problems(self) -> Problems:
-        return _reduce(
-            self.rows, self.validation, self.folds, self.origin, fit_intercept=self.fit_intercept
+    def finished(self, result: Any) -> Any:
+        """Names stay out of the kernel, so that new ones compile nothing."""
+        result = self.mode.checked(result)
+        return result if self.names is None else dataclasses.replace(result, columns=self.names)
+
+    def problems(self, keep_validation_rows: bool = False) -> Problems:
+        problems = _reduce(
+            self.rows,
+            self.validation,
+            self.folds,
+            self.origin,
+            fit_intercept=self.fit_intercept,
+            is_wide=self.is_wide,
+            keep_validation_rows=keep_validation_rows or self.is_wide,
         )
+        # A bad value reaches its column's scale, which spares sound data a pass to look for one.
+        if not has_jax(problems.whole.x_scale) and not np.isfinite(problems.whole.x_scale).all():
+            checks.finite("X", self.rows.X)
+        return problems
+
+
+def _factored_folds(rows: Rows, folds: Folds, fit_intercept: bool) -> tuple[Problem, Problem]:
+    def fold(indices: Folds) -> tuple[Problem, Problem]:
+        fitted = factored_problem(rows.take(indices.train), fit_intercept)
+        return fitted, factored_held_out(rows.take(indices.test), fitted)
+
+    if has_jax(rows):
+        return jax.lax.map(fold, folds)
+    return stacked([fold(take(folds, i)) for i in range(len(folds.test))])
 
 
 @numpy_or_jit
 def _reduce(
-    rows: Rows, validation: Rows | None, folds: Folds | None, origin: Any, *, fit_intercept: bool
+    rows: Rows,
+    validation: Rows | None,
+    folds: Folds | None,
+    origin: Any,
+    *,
+    fit_intercept: bool,
+    is_wide: bool,
+    keep_validation_rows: bool,
 ) -> Problems:
-    if validation is None and folds is None:
-        problems = Problems(make_problem(moments(rows), fit_intercept))
+    if is_wide or (folds is None and (validation is None or keep_validation_rows)):
+        p = factored_problem(rows, fit_intercept) if is_wide else None
+        p = p or make_problem(moments(rows), fit_intercept)
+        problems = Problems(p)
+        if validation is not None:
+            problems = Problems(p, p, factored_held_out(validation, p))
+        if folds is not None:
+            problems = Problems(p, *_factored_folds(rows, folds, fit_intercept))
     else:
         whole, train, test = split_moments(rows, validation, folds)
         fitted = make_problem(train, fit_intercept)
@@ -73,53 +120,76 @@ def read_data(
     cv: Any = None,
     *,
     others: Any = None,
-    allow_column: bool = False,
+    many_targets: bool = False,
+    wide_side: Callable[[int], int] | None = None,
 ) -> Data:
-    """`others` are the remaining array arguments, which have a say in the mode."""
+    """`others` are the remaining array arguments, which have a say in the mode.
+
+    For n rows, `wide_side(n)` is the side of the largest matrix that the caller's route for wide
+    data builds. Data with more columns than that takes this route.
+    """
     fit_intercept = checks.one_of("fit_intercept", fit_intercept, (True, False))
     if validation is not None and cv is not None:
         raise ValueError("validation and cv are both given. Pass one of them.")
-    names = checks.column_names(X)
-    rows = _read_rows(
-        ("X", "y", "sample_weight"), checks.matrix("X", X), y, sample_weight, allow_column
-    )
-    n, d = rows.X.shape
+    names, X = checks.column_names(X), checks.matrix("X", X, check_values=False)
+    rows = _read_rows(("X", "y", "sample_weight"), X, y, sample_weight, many_targets)
+    n, d = X.shape
     if validation is not None:
-        validation = _read_validation(validation, names, d, allow_column)
+        validation = _read_validation(validation, names, rows, many_targets)
     folds = None if cv is None else make_folds(cv, rows.y)
-    _refuse_too_large(d, 1 if folds is None else len(folds.test))
+    side = d if wide_side is None else wide_side(n if folds is None else folds.most_training(n))
+    _refuse_too_large(n, d, side, 1 if folds is None else len(folds.test))
     counted = rows.weight > 0 if isinstance(rows.weight, np.ndarray) else np.ones(n, bool)
     fewest_rows = int(counted.sum()) if folds is None else _fewest_rows(folds, counted)
+    if side < d and folds is not None:
+        folds = folds.with_training(n)
 
     mode, origin = Mode.of((rows.X, rows.y), rows.weight, validation, others), None
     if has_jax(rows, validation):
+        checks.finite("X", X)
         if fit_intercept and any(map(_loses_digits, (rows.X, rows.y))):
             origin = mode.cast([_origin(a, counted.argmax()) for a in (rows.X, rows.y)])
             rows, validation = _about(origin, rows), validation and _about(origin, validation)
         rows, validation = mode.cast((rows, validation))
-    return Data(rows, validation, folds, origin, names, mode, fit_intercept, fewest_rows)
+    return Data(rows, validation, folds, origin, names, mode, fit_intercept, fewest_rows, side < d)
 
 
-def _read_rows(labels: tuple[str, ...], X: Array, y: Any, weight: Any, allow_column: bool) -> Rows:
+def _read_rows(labels: tuple[str, ...], X: Array, y: Any, weight: Any, many_targets: bool) -> Rows:
     if not X.size:
         raise ValueError(f"{labels[0]} has shape {X.shape}. Pass at least one row and one column.")
-    y = checks.per_row(labels[1], y, len(X), allow_column)
+    y = checks.targets(labels[1], y, len(X), many_targets)
     return Rows(X, y, checks.weights(labels[2], weight, len(X)))
 
 
-def _read_validation(validation: Any, names: checks.Names, d: int, allow_column: bool) -> Rows:
+def _read_validation(validation: Any, names: checks.Names, like: Rows, many_targets: bool) -> Rows:
     if not isinstance(validation, tuple | list) or len(validation) not in (2, 3):
         raise TypeError("validation must be a tuple. Pass (X, y) or (X, y, weights).")
     X, y, weight = (*validation, None)[:3]
     labels = "validation X", "validation y", "validation weights"
-    return _read_rows(labels, checks.matrix(labels[0], X, names, d), y, weight, allow_column)
+    X = checks.matrix(labels[0], X, names, like.X.shape[1])
+    rows = _read_rows(labels, X, y, weight, many_targets)
+    if rows.y.shape[1:] != like.y.shape[1:]:
+        raise ValueError(
+            f"validation y has shape {rows.y.shape}, and y {like.y.shape}. Pass the same targets."
+        )
+    return rows
 
 
-def _refuse_too_large(d: int, folds: int) -> None:
-    if folds * d * d > MAX_PRODUCTS:
+def _refuse_too_large(n: int, d: int, side: int, folds: int) -> None:
+    if side >= d and folds * d * d > MAX_PRODUCTS:
         raise ValueError(
             f"X has {d:,} columns, whose cross-products in {folds:,} fold(s) exceed the limit of "
             f"{MAX_PRODUCTS:,} entries. Use fewer columns, or fewer folds in cv."
+        )
+    if side < d and side * side > MAX_PRODUCTS:
+        raise ValueError(
+            f"X has {n:,} rows and {d:,} columns, whose solver would exceed the limit of "
+            f"{MAX_PRODUCTS:,} cross-products. Use fewer rows or fewer columns."
+        )
+    if side < d and folds > 1 and folds * n * d > MAX_FOLDED_ROWS:
+        raise ValueError(
+            f"cv has {folds:,} folds, whose copies of X exceed the limit of {MAX_FOLDED_ROWS:,} "
+            "entries. Use fewer folds, or validation."
         )
 
 

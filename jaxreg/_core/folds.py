@@ -27,6 +27,15 @@ class Folds(NamedTuple):
         test = count(self.test)
         return counted.sum() - test if self.train is None else count(self.train), test
 
+    def most_training(self, n: int) -> int:
+        return int(self.sizes(np.ones(n, bool))[0].max())
+
+    def with_training(self, n: int) -> "Folds":
+        """With the training rows listed."""
+        if self.train is not None:
+            return self
+        return Folds(self.test, _table([np.setdiff1d(np.arange(n), test) for test in self.test]))
+
 
 def make_folds(cv: Any, y: Array) -> Folds:
     n = len(y)

@@ -2,6 +2,9 @@
 
 import contextlib
 import dataclasses
+import itertools
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -42,15 +45,28 @@ class Mode(NamedTuple):
         else:
             yield
 
-    def run(self, kernel: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
-        """Call a jitted kernel on floating-point `args`, and return its result, with a `status`."""
+    def call(self, kernel: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+        """Call a jitted kernel on floating-point `args`."""
         if not self.on_host:
             return kernel(*self.cast(args), **options)
         with self.scope():
-            result = jax.tree.map(lambda a: np.array(a)[()], kernel(*args, **options))
-        status = Status(result.status)
+            return jax.tree.map(lambda a: np.array(a)[()], kernel(*args, **options))
+
+    def checked(self, result: Any) -> Any:
+        """On the host, raise or warn as the result's `status` says."""
+        if not self.on_host:
+            return result
+        status = Status(result.status.max())
         if status == Status.NOT_CONVERGED:
-            warnings.warn(status.message, ConvergenceWarning, stacklevel=4)
+            warnings.warn(status.message, ConvergenceWarning, stacklevel=_depth_in_package())
         elif status != Status.OK:
             raise ValueError(status.message)
-        return dataclasses.replace(result, status=status)
+        return result if result.status.ndim else dataclasses.replace(result, status=status)
+
+
+def _depth_in_package() -> int:
+    """The `stacklevel` at which a warning from this function's caller names the user's line."""
+    modules = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    return len(list(itertools.takewhile(lambda name: name.startswith("jaxreg."), modules)))

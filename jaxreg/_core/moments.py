@@ -7,10 +7,12 @@ import dataclasses
 from typing import NamedTuple
 
 import jax
-import numpy as np
 
-from jaxreg._core.arrays import Array, dot, has_jax, namespace, outer, take
+from jaxreg._core.arrays import Array, column_squares, dot, has_jax, namespace, stacked, take
 from jaxreg._core.folds import PADDING
+from jaxreg._core.products import Products, by_target
+
+_SAMPLED_ROWS = 64
 
 
 class Rows(NamedTuple):
@@ -18,27 +20,18 @@ class Rows(NamedTuple):
     y: Array
     weight: Array | None
 
+    def weights(self) -> tuple[Array, Array]:
+        """One per row, and their sum, which is NaN if any is negative."""
+        xp = namespace(self)
+        weight = xp.ones(len(self.y), self.y.dtype) if self.weight is None else self.weight
+        return weight, xp.where((weight >= 0).all(), weight.sum(), xp.nan)
+
     def take(self, index: Array) -> "Rows":
         """The rows at `index`, with weight 0 where that is padding."""
         weight = (index != PADDING).astype(self.X.dtype)
         if self.weight is not None:
             weight = weight * self.weight[index]
         return Rows(self.X[index], self.y[index], weight)
-
-
-class Products(NamedTuple):
-    """XᵀX, Xᵀy and yᵀy, kept apart so that a `vmap` over targets shares XᵀX."""
-
-    xx: Array
-    xy: Array
-    yy: Array
-
-    def with_row(self, x: Array, y: Array, weight: Array) -> "Products":
-        """These products with one more weighted row in them."""
-        weighted = weight[..., None] * x
-        xx = outer(weighted, x)
-        xx += self.xx  # in place for NumPy, where fresh memory costs more than arithmetic
-        return Products(xx, self.xy + weighted * y[..., None], self.yy + weight * y**2)
 
 
 class Mean(NamedTuple):
@@ -76,7 +69,7 @@ class Moments:
             self.count + other.count,
             weight,
             self.x_mean.moved(share[..., None] * dx),
-            self.y_mean.moved(share * dy),
+            self.y_mean.moved(by_target(share, dy) * dy),
             within.with_row(dx, dy, self.weight * share),
         )
 
@@ -88,23 +81,39 @@ class Moments:
         return self.centred.with_row(dx, dy, self.weight)
 
 
+def centre(values: Array, weight: Array, total: Array) -> tuple[Array, Mean]:
+    # Starting from a row that counts makes a constant column exactly zero.
+    anchor = values[weight.argmax()]
+    values = values - anchor
+    remainder = _sum_over_rows(weight, values) / total
+    values -= remainder
+    return values, Mean(anchor, remainder)
+
+
 def moments(rows: Rows) -> Moments:
-    xp = namespace(rows)
-    weight = xp.ones(len(rows.y), rows.y.dtype) if rows.weight is None else rows.weight
-    total = xp.where((weight >= 0).all(), weight.sum(), xp.nan)
+    weight, total = rows.weights()
+    y, y_mean = centre(rows.y, weight, total)
+    count, yy = (weight > 0).sum().astype(y.dtype), _sum_over_rows(weight, y * y)
 
-    def centre(values: Array) -> tuple[Array, Mean]:
-        # Starting from a row that counts makes a constant column exactly zero.
-        anchor = values[weight.argmax()]
-        values = values - anchor
-        remainder = _sum_over_rows(weight, values) / total
-        values -= remainder
-        return values, Mean(anchor, remainder)
+    def products(X: Array) -> Products:
+        wX = X if rows.weight is None else weight[:, None] * X  # NumPy halves the work of X.T @ X
+        return Products(_sum_over_rows(wX, X), _sum_over_rows(y, wX), yy)
 
-    (X, x_mean), (y, y_mean) = centre(rows.X), centre(rows.y)
-    wX = X if rows.weight is None else weight[:, None] * X  # NumPy halves the work of X.T @ X
-    centred = Products(_sum_over_rows(wX, X), _sum_over_rows(y, wX), (weight * y * y).sum())
-    return Moments((weight > 0).sum().astype(y.dtype), total, x_mean, y_mean, centred)
+    # Means that are smaller than the spread can be taken off afterwards, which saves a copy of X.
+    if _looks_centred(rows):
+        mean = _sum_over_rows(weight, rows.X) / total
+        centred = products(rows.X).with_row(mean, 0 * y_mean.remainder, -total)
+        if (total * mean**2 <= centred.squares).all():
+            return Moments(count, total, Mean(0 * mean, mean), y_mean, centred)
+    X, x_mean = centre(rows.X, weight, total)
+    return Moments(count, total, x_mean, y_mean, products(X))
+
+
+def _looks_centred(rows: Rows) -> bool:
+    if has_jax(rows) or len(rows.X) < 8 * _SAMPLED_ROWS:
+        return False
+    sample = rows.X[:: len(rows.X) // _SAMPLED_ROWS]
+    return bool((3 * sample.sum(0) ** 2 < len(sample) * column_squares(sample)).all())
 
 
 def _sum_over_rows(A: Array, B: Array) -> Array:
@@ -128,9 +137,7 @@ def moments_of_parts(rows: Rows, table: Array) -> Moments:
     """The moments of each part that `table` lists, stacked."""
     if has_jax(rows):
         return jax.lax.map(lambda index: moments(rows.take(index)), table)
-    parts = [index[index != PADDING] for index in table]
-    each = [moments(jax.tree.map(lambda a, part=part: a[part], rows)) for part in parts]
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *each)
+    return stacked([moments(take(rows, index[index != PADDING])) for index in table])
 
 
 def sums_of_others(parts: Moments) -> Moments:

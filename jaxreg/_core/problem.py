@@ -1,29 +1,30 @@
 """Least-squares problems at unit diagonal: all that a solver sees of the data."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, dot, has_jax, namespace, outer, take
+from jaxreg._core.arrays import Array, column_squares, dot, has_jax, namespace, safe_sqrt, take
 from jaxreg._core.folds import Folds
 from jaxreg._core.moments import (
     Mean,
     Moments,
-    Products,
     Rows,
+    centre,
     moments,
     moments_of_parts,
     sums_of_others,
 )
+from jaxreg._core.products import Factored, by_target
 from jaxreg._core.results import Anchor
-from jaxreg._core.status import Status, flag, worst
+from jaxreg._core.status import Status, flag
 
 
 class Problem(NamedTuple):
     """The products of (X − origin − x_centre) / x_scale and (y − y_centre) / y_scale."""
 
-    products: Products
+    products: Any  # a `Design`
     origin: Array  # near the rows, and exact in float32, so that a cast loses none of x_centre
     x_centre: Array
     y_centre: Array
@@ -31,55 +32,104 @@ class Problem(NamedTuple):
     y_scale: Array
     weight: Array
     count: Array
+    spread: Array  # each scaled column's sum of squares about its mean
+
+    @property
+    def targets(self) -> tuple[Any, ...]:
+        """The parts that differ between targets."""
+        return self.products.targets, self.y_centre, self.y_scale
+
+    def with_targets(self, targets: tuple[Any, ...]) -> "Problem":
+        products, y_centre, y_scale = self.products.with_targets(targets[0]), *targets[1:]
+        return self._replace(products=products, y_centre=y_centre, y_scale=y_scale)
 
     def unscale(self, w: Array) -> tuple[Array, Array, Anchor]:
         """Coefficients and intercepts in the user's units, and where to predict from."""
-        coef = w * (self.y_scale / self.x_scale)
+        coef = w * (self.y_scale[..., None] / self.x_scale)
         at_origin = self.y_centre - dot(coef, self.x_centre)
         return coef, at_origin - dot(coef, self.origin), Anchor(self.origin, at_origin)
 
+    def first_target(self) -> "Problem":
+        return self.with_targets(take(self.targets, 0)) if self.y_scale.ndim else self
+
     def status(self) -> Array:
-        squares = jnp.diagonal(self.products.xx, 0, -2, -1), self.products.yy
-        values = *squares, self.x_scale, self.y_scale, self.x_centre, self.y_centre
-        return worst(
+        """For each target, over all folds."""
+        x_values = jnp.concatenate([self.products.squares, self.x_scale, self.x_centre], -1)
+        y_values = jnp.stack([self.products.yy, self.y_scale, self.y_centre])
+        y_is_finite = jnp.isfinite(y_values).all(tuple(range(1 + self.weight.ndim)))
+        return jnp.maximum(
             flag(Status.BAD_WEIGHTS, ~((self.weight > 0) & (self.weight < jnp.inf))),
-            flag(Status.BAD_DATA, ~jnp.isfinite(jnp.concatenate([a.ravel() for a in values]))),
+            ~(y_is_finite & jnp.isfinite(x_values).all()) * jnp.int32(Status.BAD_DATA),
         )
 
 
-def _scaled(products: Products, x_scale: Array, y_scale: Array) -> Products:
-    xx = outer(1 / x_scale, 1 / x_scale)
-    xx *= products.xx
-    return Products(
-        xx,
-        products.xy / x_scale / y_scale[..., None],
-        products.yy / y_scale / y_scale,
-    )
-
-
-def make_problem(m: Moments, fit_intercept: bool) -> Problem:
-    xp = namespace(m)
+def _frame(
+    spreads: tuple[Array, Array],
+    means: tuple[Mean, Mean],
+    weight: Array,
+    count: Array,
+    fit_intercept: bool,
+) -> Problem:
+    """All but the products, from the sums of squares of X and of y about their means."""
+    xp = namespace(spreads)
 
     def norm(square: Array, mean: Mean) -> Array:
+        if not fit_intercept:
+            square = square + by_target(weight, square) * mean.value**2
         # Answers do not depend on the scales, so their derivatives need not either.
         square = jax.lax.stop_gradient(square) if has_jax(square) else square
         is_zero = (square == 0) & ((mean.remainder if fit_intercept else mean.value) == 0)
         underflows = square < xp.finfo(square.dtype).tiny / xp.finfo(square.dtype).eps
         return xp.sqrt(xp.where(is_zero, 1, xp.where(underflows, xp.nan, square)))
 
-    products = m.centred if fit_intercept else m.about_zero()
-    scales = norm(xp.diagonal(products.xx, 0, -2, -1), m.x_mean), norm(products.yy, m.y_mean)
-    row, remainder = m.x_mean
+    (row, remainder), (x_scale, y_scale) = means[0], map(norm, spreads, means)
     origin = row if has_jax(row) else row.clip(-1e38, 1e38).astype(xp.float32).astype(row.dtype)
-    centres = (a * fit_intercept for a in (origin, row - origin + remainder, m.y_mean.value))
-    return Problem._make([_scaled(products, *scales), *centres, *scales, m.weight, m.count])
+    centres = (a * fit_intercept for a in (origin, row - origin + remainder, means[1].value))
+    spread = spreads[0] / x_scale / x_scale
+    return Problem._make([None, *centres, x_scale, y_scale, weight, count, spread])
+
+
+def make_problem(m: Moments, fit_intercept: bool) -> Problem:
+    spreads = m.centred.squares, m.centred.yy
+    frame = _frame(spreads, (m.x_mean, m.y_mean), m.weight, m.count, fit_intercept)
+    products = m.centred if fit_intercept else m.about_zero()
+    return frame._replace(products=products.scaled(frame.x_scale, frame.y_scale))
 
 
 def make_held_out(test: Moments, train: Moments, fitted: Problem, fit_intercept: bool) -> Problem:
     """Held-out rows about the centres, and in the scales, of the problem that is fitted."""
     products = test.about_means_of(train) if fit_intercept else test.about_zero()
-    products = _scaled(products, fitted.x_scale, fitted.y_scale)
+    products = products.scaled(fitted.x_scale, fitted.y_scale)
     return fitted._replace(products=products, weight=test.weight, count=test.count)
+
+
+def factored_problem(rows: Rows, fit_intercept: bool) -> Problem:
+    """As `make_problem`, with no d × d matrix."""
+    weight, total = rows.weights()
+    (Z, x_mean), (y, y_mean) = centre(rows.X, weight, total), centre(rows.y, weight, total)
+    root, count = safe_sqrt(weight), (weight > 0).sum().astype(y.dtype)
+    if rows.weight is not None:
+        Z *= root[:, None]
+    spreads = column_squares(Z), dot(weight, y * y)
+    frame = _frame(spreads, (x_mean, y_mean), total, count, fit_intercept)
+    if not fit_intercept:
+        return factored_held_out(rows, frame)
+    Z *= 1 / frame.x_scale
+    return frame._replace(
+        products=Factored(Z, (y / frame.y_scale).T * root, root, root / total**0.5)
+    )
+
+
+def factored_held_out(rows: Rows, fitted: Problem) -> Problem:
+    """As `make_held_out`, keeping the rows."""
+    weight, total = rows.weights()
+    Z, root = rows.X - fitted.origin, safe_sqrt(weight)
+    Z -= fitted.x_centre
+    Z *= root[:, None]
+    Z *= 1 / fitted.x_scale
+    y = ((rows.y - fitted.y_centre) / fitted.y_scale).T * root
+    count = (weight > 0).sum().astype(y.dtype)
+    return fitted._replace(products=Factored(Z, y, root, 0 * root), weight=total, count=count)
 
 
 def split_moments(

@@ -37,11 +37,11 @@ class _Result:
     def __repr__(self) -> str:
         is_array = isinstance(self.status, int | np.generic | np.ndarray | jax.Array)
         concrete = is_array and not checks.is_traced(self)
-        if not concrete or np.ndim(self.status) or np.asarray(self.status).dtype.kind != "i":
+        if not concrete or np.ndim(self.anchor.x) > 1 or np.asarray(self.status).dtype.kind != "i":
             shown = {name: a for name, a in vars(self).items() if not name.startswith("anchor")}
             fields = (f"{name}={_outline(a)}" for name, a in shown.items())
             return f"{type(self).__name__}({', '.join(fields)})"
-        status = Status(int(self.status))
+        status = Status(int(np.max(self.status)))
         title, *lines = jax.device_get(self)._lines()
         trouble = [f"{status.name}: {status.message}"] if status else []
         return "\n  ".join([title, *trouble, *lines])
@@ -56,7 +56,7 @@ class _Result:
             return jax.vmap(lambda r, coef: r._predict(X, coef), out_axes=1)(self, coef)
         mode = Mode.of((X, coef))
         X, coef, level = mode.cast((minus(X, mode.cast(x)), coef, level))
-        return dot(X, coef.T) + level
+        return dot(X, coef.reshape(-1, d).T).reshape(len(X), *coef.shape[:-1]) + level
 
     def _names(self, mask: Array) -> tuple[Hashable, ...]:
         if mask.ndim != 1:
@@ -86,7 +86,7 @@ def _shortened(lines: list[str], around: int = 0) -> list[str]:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Fit(_Result):
-    """A ridge or LASSO fit.
+    """A penalised fit. With several targets, each array has a leading axis for them.
 
     Attributes:
         coef: One coefficient per column, in the units of the data.
@@ -113,6 +113,12 @@ class Fit(_Result):
 
     def _lines(self) -> list[str]:
         used = self.coef != 0
+        if used.ndim > 1:
+            counts = used.sum(1)
+            return [
+                f"Fit: {len(used)} targets, each with {counts.min()} to {counts.max()} of "
+                f"{used.shape[1]} coefficients not zero"
+            ]
         names = ["(intercept)", *map(str, self._names(used))]
         width, values = max(map(len, names)), [self.intercept, *self.coef[used]]
         table = [f"{name:{width}} {value: .6g}" for name, value in zip(names, values, strict=True)]
@@ -121,6 +127,91 @@ class Fit(_Result):
             f"Fit: {used.sum()} of {used.size} coefficients not zero{effort}",
             *_shortened(table),
         ]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Path(_Result):
+    """Penalised fits, one for each of `lams`.
+
+    Attributes:
+        lams: The penalties, in the order given.
+        coefs: Of shape (lams, columns), or (lams, targets, columns). Several values of `relax` add
+            a leading axis.
+        intercepts: Shaped as `coefs` without its last axis, as are `gaps` and `status`.
+        gaps: As `Fit.gap`. With `relax`, those of the LASSO fits.
+        status: The `Status` of each fit, as integers.
+        columns: The names of all columns, if X was a frame.
+    """
+
+    lams: Array
+    coefs: Array
+    intercepts: Array
+    gaps: Array
+
+    @property
+    def converged(self) -> Array:
+        return self.status == int(Status.OK)
+
+    def predict(self, X: Any) -> Array:
+        """A prediction for each row, along the first axis, from each fit."""
+        return self._predict(X, self.coefs)
+
+    def _lines(self) -> list[str]:
+        title = f"Path: {len(self.lams)} penalties, coefs of shape {self.coefs.shape}"
+        if self.coefs.ndim > 2:
+            return [title]
+        used = abs(self.coefs) > 0
+        changes = [i for i in range(len(used)) if not i or (used[i] != used[i - 1]).any()]
+        table = [
+            f"{self.lams[i]:12.6g}{used[i].sum():6}  {self._listed(used[i])}".rstrip()
+            for i in changes
+        ]
+        return [title, f"{'from lam':>12}  size  columns", *_shortened(table)]
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class CrossValidated(_Result):
+    """Held-out scores along a grid of penalties, and the fit at the best. Scores have no gradient.
+
+    Attributes:
+        lams: The penalties, in the order given.
+        scores: The mean squared error of each, or inf where a fit was ruined. With `per_target`, of
+            shape (lams, targets).
+        fold_scores: The scores of each fold, along a leading axis. None with `validation`, and for
+            leave-one-out with `per_target`.
+        score_se: The standard error of `scores`: over the folds, or over the validation rows.
+        lam: The penalty of least score, ties going to the largest. With `per_target`, of shape
+            (targets, 1), as is `lam_1se`.
+        lam_1se: The largest penalty within one standard error of the least score.
+        fit: The `Fit` at `lam`.
+        scored_by: "cross-validation", "leave-one-out" or "validation".
+        status: A `Status`, or with several targets an integer for each.
+        columns: The names of all columns, if X was a frame.
+    """
+
+    lams: Array
+    scores: Array
+    fold_scores: Array | None
+    score_se: Array
+    lam: Array
+    lam_1se: Array
+    fit: Fit
+    scored_by: str = dataclasses.field(metadata=_STATIC)
+
+    def predict(self, X: Any) -> Array:
+        return self.fit.predict(X)
+
+    def _lines(self) -> list[str]:
+        def span(lam: Array) -> str:
+            return f"{lam.min():.6g} to {lam.max():.6g}" if lam.ndim else f"{lam:.6g}"
+
+        title = f"CrossValidated: {self.scored_by} MSE {self.scores.min(0).mean():.6g}"
+        choice = f"lam {span(self.lam)} of {len(self.lams)} tried, lam_1se {span(self.lam_1se)}"
+        at_end = len(self.lams) > 2 and (self.lam == self.lams.min()).any() and self.lams.min() > 0
+        hint = ["The least penalty tried won, so a smaller one may be better."] * bool(at_end)
+        return [title, choice, *hint, *self.fit._lines()]
 
 
 @jax.tree_util.register_dataclass

@@ -24,6 +24,7 @@ class Status(enum.IntEnum):
     BAD_DATA = 6
     BAD_WEIGHTS = 7
     NO_SUCH_SIZE = 8
+    TOO_MANY_FEATURES = 9
 
     @property
     def message(self) -> str:
@@ -46,7 +47,10 @@ _MESSAGES = {
         "sample_weight leaves too few rows for this many columns. "
         "Lower k, or use forward_selection."
     ),
-    Status.BAD_LAM: "lam is negative or NaN. Pass a number from 0 to inf.",
+    Status.BAD_LAM: (
+        "lam or penalty_factor is negative or NaN, or l1_ratio or relax is outside 0 to 1. "
+        "Pass penalties from 0 to inf, and shares from 0 to 1."
+    ),
     Status.BAD_MASKS: "masks holds values other than 0 and 1. Pass booleans, not column indices.",
     Status.BAD_DATA: (
         "X, y or validation holds NaN, inf or values too small or too large to square. "
@@ -58,6 +62,9 @@ _MESSAGES = {
     ),
     Status.NO_SUCH_SIZE: (
         "The search has no model of this size. Pass one of its sizes that leaves room for include."
+    ),
+    Status.TOO_MANY_FEATURES: (
+        "The path has passed max_features at this penalty. Raise max_features, or pass larger lams."
     ),
 }
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve
 
 from jaxreg._core.arrays import Array, computed_once, dot, outer, rounding
 
@@ -88,11 +87,17 @@ class Deferred(NamedTuple):
         return self.G[j] - dot(self.terms, self.terms[j] * self.scales)
 
     def enter(self, step: Array, j: Array, row: Array, scale: Array) -> tuple["Deferred", Array]:
-        """`scale` is 1 / the pivot, or 0 to skip the column. Also returns the new term."""
+        """`scale` is 1 / the pivot, or 0 to skip the column. Also returns the new term.
+
+        For a column that is in already, the pivot is 2 less than `row[j]`, and it is swept out.
+        """
         u = row - (jnp.arange(len(row)) == j)
         terms = jax.lax.dynamic_update_index_in_dim(self.terms, u, step, 1)
         scales = jnp.where(jnp.arange(len(self.scales)) == step, scale, self.scales)
         return Deferred(self.G, terms, scales), u
+
+    def applied(self) -> Array:
+        return self.G - dot(self.terms * self.scales, self.terms.T)
 
 
 def sweep_all(G: Array, mask: Array) -> Swept:
@@ -142,8 +147,3 @@ def independent(G: Array, mask: Array) -> tuple[Array, Array]:
     fine = jnp.isfinite(cholesky(G - jnp.eye(len(G), dtype=G.dtype) / most_inflation(G))[-1, -1])
     swept = sweep_all(G, mask & ~fine)
     return mask & (fine | (swept.inside == 1)), swept.inflation() > most_inflation(G)
-
-
-def solve_on(G: Array, mask: Array, b: Array) -> Array:
-    """Solve G w = b on the independent columns in `mask`, with w = 0 elsewhere."""
-    return cho_solve((cholesky(restricted(G, mask)), True), jnp.where(mask, b, 0))

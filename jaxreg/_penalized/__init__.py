@@ -1,1 +1,1 @@
-"""Ridge and the LASSO."""
+"""Ridge, the LASSO and the elastic net."""

@@ -125,9 +125,7 @@ def fit_subsets(
         [0. 4.]
     """
     masks = checks.real_array("masks", masks)
-    data = read_data(
-        X, y, sample_weight, fit_intercept, validation, cv, others=masks, allow_column=True
-    )
+    data = read_data(X, y, sample_weight, fit_intercept, validation, cv, others=masks)
     d = width = data.rows.X.shape[1]
     if masks.ndim != 2 or masks.shape[1] != d or not len(masks):
         raise ValueError(

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, dot, namespace, numpy_or_jit, take
+from jaxreg._core.arrays import Array, dot, has_jax, namespace, numpy_or_jit, standard_error, take
 from jaxreg._core.data import Data, Problems
 from jaxreg._core.moments import Rows
 from jaxreg._core.results import Selection
@@ -120,11 +120,7 @@ def with_validation_se(selection: Selection, data: Data) -> Selection:
 
 @numpy_or_jit
 def _se_of_mean(rows: Rows, x: Array, levels: Array, coefs: Array) -> Array:
-    xp = namespace(rows, coefs)
-    weight = xp.ones_like(rows.y) if rows.weight is None else rows.weight
-    share, n = weight / weight.sum(), (weight > 0).sum()
+    weight, total = rows.weights()
     errors = (dot(rows.X - x, coefs.T) + levels - rows.y[:, None]) ** 2
-    mean = dot(share, errors)
-    relative = (errors - mean) / xp.where(mean > 0, mean, 1)  # as fourth powers overflow
-    se = mean * xp.sqrt(dot(share**2, relative**2) * n / (n - 1))
-    return se if xp is np else jax.lax.stop_gradient(se)
+    se = standard_error(errors * (weight / total)[:, None], weight / total)
+    return jax.lax.stop_gradient(se) if has_jax(se) else se

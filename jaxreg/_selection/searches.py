@@ -84,7 +84,7 @@ def best_subset(
     solver = checks.one_of("solver", solver, SOLVERS)
     progress = checks.one_of("progress", progress, (None, True, False))
     time_limit = _read_time_limit(time_limit)
-    data = read_data(X, y, sample_weight, fit_intercept, validation, cv, allow_column=True)
+    data = read_data(X, y, sample_weight, fit_intercept, validation, cv)
     layout = read_layout(data.rows.X.shape[1], data.names, include, exclude, groups)
     largest = largest_size(data, layout, k, max_k)
     sizes = range(0 if k is None else largest, largest + 1)
@@ -142,7 +142,7 @@ def forward_selection(
         >>> print(forward_selection(X, X[:, 1] - 2 * X[:, 4], k=2).order)
         [4 1]
     """
-    data = read_data(X, y, sample_weight, fit_intercept, validation, cv, allow_column=True)
+    data = read_data(X, y, sample_weight, fit_intercept, validation, cv)
     layout = read_layout(data.rows.X.shape[1], data.names, include, exclude, groups)
     largest = largest_size(data, layout, k, max_k)
     sizes, size = range(largest + 1), None if k is None else largest
@@ -178,7 +178,7 @@ def backward_selection(
         >>> backward_selection(X, X[:, 1] - 2 * X[:, 4]).names
         ('x1', 'x4')
     """
-    data = read_data(X, y, sample_weight, fit_intercept, validation, cv, allow_column=True)
+    data = read_data(X, y, sample_weight, fit_intercept, validation, cv)
     layout = read_layout(data.rows.X.shape[1], data.names, include, exclude, groups)
     d = layout.units.d
     if d >= data.fewest_rows:

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg._core.arrays import Array, take
+from jaxreg._core.arrays import Array, stacked, take
 from jaxreg._selection.branch_and_bound import BranchAndBound
 from jaxreg._selection.crew import Crew, merged
 from jaxreg._selection.job import UNLIMITED, Found, Report, Solver
@@ -57,7 +57,7 @@ class Supervisor:
     def best_so_far(self) -> Found | None:
         if not self.runs or any(found is None for found in self.runs):
             return None
-        runs = jax.tree.map(lambda *parts: np.stack(parts), *self.runs)
+        runs = stacked(self.runs)
         return runs._replace(optimal=runs.optimal & ~self.doubtful)
 
     def _run(self, solver: Solver, G: Scored, run: int, seconds: float) -> float:

@@ -1,0 +1,117 @@
+"""The two forms in which a solver sees X and y: as cross-products, or as the rows behind them.
+
+Several targets lie along an axis of their own, just before the columns or the rows. The methods
+that take coefficients w are for one target, and w may have leading axes.
+"""
+
+from typing import NamedTuple, TypeAlias
+
+from jaxreg._core.arrays import Array, column_squares, dot, outer
+
+
+def by_target(scalar: Array, y: Array) -> Array:
+    """A value that all targets share, shaped to broadcast against one value per target."""
+    return scalar[..., None] if y.ndim > scalar.ndim else scalar
+
+
+class Products(NamedTuple):
+    """XᵀX, Xᵀy and yᵀy, kept apart so that targets share XᵀX."""
+
+    xx: Array
+    xy: Array
+    yy: Array
+
+    @property
+    def squares(self) -> Array:
+        return self.xx.diagonal(0, -2, -1)
+
+    @property
+    def targets(self) -> tuple[Array, ...]:
+        return self.xy, self.yy
+
+    def with_targets(self, targets: tuple[Array, ...]) -> "Products":
+        return Products(self.xx, *targets)
+
+    def times(self, w: Array) -> Array:
+        return dot(w, self.xx)
+
+    def correlations(self, w: Array) -> Array:
+        """Of each column with the residual."""
+        return self.xy - self.times(w)
+
+    def squared_errors(self, w: Array) -> Array:
+        """Their sum, as the one entry of a last axis."""
+        return (self.yy - ((self.xy + self.correlations(w)) * w).sum(-1, keepdims=True)).clip(0)
+
+    def in_basis(self, W: Array) -> "Products":
+        """For the columns of XW."""
+        return Products(dot(W.T, dot(self.xx, W)), dot(self.xy, W), self.yy)
+
+    def with_row(self, x: Array, y: Array, weight: Array) -> "Products":
+        """These products with one more weighted row in them."""
+        weighted = weight[..., None] * x
+        xx = outer(weighted, x)
+        xx += self.xx  # in place for NumPy, where fresh memory costs more than arithmetic
+        xy = outer(y, weighted) if y.ndim > weight.ndim else y[..., None] * weighted
+        xy += self.xy
+        return Products(xx, xy, self.yy + by_target(weight, y) * y**2)
+
+    def scaled(self, x_scale: Array, y_scale: Array) -> "Products":
+        xx = outer(1 / x_scale, 1 / x_scale)
+        xx *= self.xx
+        xy = self.xy / (x_scale[..., None, :] if self.xy.ndim > x_scale.ndim else x_scale)
+        xy /= y_scale[..., None]
+        return Products(xx, xy, self.yy / y_scale / y_scale)
+
+
+class Factored(NamedTuple):
+    """Rows Z whose cross-products ZᵀZ are never formed, each times the root of its weight."""
+
+    Z: Array
+    y: Array
+    root: Array
+    constant: Array  # the unit vector that centring took out of every column, or else zeros
+
+    @property
+    def squares(self) -> Array:
+        return column_squares(self.Z)
+
+    @property
+    def xy(self) -> Array:
+        return dot(self.y, self.Z)
+
+    @property
+    def yy(self) -> Array:
+        return (self.y * self.y).sum(-1)
+
+    @property
+    def targets(self) -> tuple[Array, ...]:
+        return (self.y,)
+
+    def with_targets(self, targets: tuple[Array, ...]) -> "Factored":
+        return self._replace(y=targets[0])
+
+    def fitted(self, w: Array) -> Array:
+        return dot(self.Z, w.T).T
+
+    def times(self, w: Array) -> Array:
+        return dot(self.fitted(w), self.Z)
+
+    def correlations(self, w: Array) -> Array:
+        return dot(self.y - self.fitted(w), self.Z)
+
+    def squared_errors(self, w: Array) -> Array:
+        """By row, along a last axis."""
+        return (self.y - self.fitted(w)) ** 2
+
+    def in_basis(self, W: Array) -> "Factored":
+        return self._replace(Z=dot(self.Z, W))
+
+    def on(self, columns: Array) -> "Factored":
+        return self._replace(Z=self.Z[:, columns])
+
+    def multiplied_out(self) -> Products:
+        return Products(dot(self.Z.T, self.Z), self.xy, self.yy)
+
+
+Design: TypeAlias = Products | Factored

@@ -1,0 +1,108 @@
+"""Linear systems in ZᵀZ + diag(l2) for wide Z, solved through n × n matrices.
+
+With ρ the residual, a penalised column has w_j = z_jᵀρ / l2_j, so those columns enter only through
+K = I + Σ z_j z_jᵀ / l2_j. Columns whose l2 is 0, or far below the others', would swamp K. Up to n
+of them stay unknowns, in a system of their own.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import cho_solve
+
+from jaxreg._core.arrays import Array, column_squares, dot, largest, outer, rounding
+from jaxreg._core.products import Factored
+from jaxreg._core.sweep import cholesky, independent, most_inflation, restricted
+
+_FAR_BELOW = 1e-2
+
+
+class Dual(NamedTuple):
+    rows: Factored
+    inverse_l2: Array  # 0 for the columns that are not in K
+    K_root: Array  # a Cholesky factor, as is the next
+    own_root: Array  # of Z_Uᵀ K⁻¹ Z_U + diag(l2_U), for the unknowns U, at unit diagonal
+    columns: Array  # the places of U
+    scale: Array  # what brings their system to unit diagonal, and 0 for an unused place
+    solved: Array
+    ruined: Array
+
+    def solve_with_residual(self, y: Array, b: Array | None = None) -> tuple[Array, Array]:
+        """For the right-hand side Zᵀy + b. Both y and the results have a column for each."""
+        Z, inverse_l2, scale = self.rows.Z, self.inverse_l2[:, None], self.scale[:, None]
+        own = Z[:, self.columns]
+        if b is not None:
+            y = y - dot(Z, inverse_l2 * b)
+        pull = dot(own.T, cho_solve((self.K_root, True), y))
+        pull += 0 if b is None else b[self.columns]
+        w = scale * cho_solve((self.own_root, True), scale * pull)
+        residual = cho_solve((self.K_root, True), y - dot(own, w))
+        in_K = inverse_l2 * (dot(residual.T, Z).T + (0 if b is None else b))
+        return in_K.at[self.columns].add(w), residual
+
+    def solve(self, b: Array) -> Array:
+        return self.solve_with_residual(jnp.zeros_like(self.rows.root)[:, None], b[:, None])[0][
+            :, 0
+        ]
+
+    def fit(self) -> Array:
+        """As `solve` for Zᵀy, but with no cancellation where l2 is tiny."""
+        return self.solve_with_residual(self.rows.y[:, None])[0][:, 0]
+
+
+def factorise_wide(rows: Factored, l2: Array | None, mask: Array) -> Dual:
+    Z, eye = rows.Z, jnp.eye(len(rows.Z), dtype=rows.Z.dtype)
+    penalty = jnp.zeros_like(Z[0]) if l2 is None else l2
+    columns, used = _unknowns(*jax.lax.stop_gradient((rows, penalty, mask)))
+    in_K = (mask & (penalty > 0)).at[columns].min(~used)
+    inverse_l2 = in_K / jnp.where(in_K, penalty, 1)
+
+    K, swamped = eye, jnp.bool_(False)
+    if l2 is not None:
+        K += dot(Z * inverse_l2, Z.T)
+        # No column reaches the constant vector, so its eigenvalue is ours to choose.
+        K += jax.lax.stop_gradient(jnp.diag(K).mean()) * outer(rows.constant, rows.constant)
+        swamped = ~jnp.isfinite(cholesky(K - eye * K / most_inflation(K))[-1, -1])
+    K_root = eye if l2 is None else cholesky(K)
+
+    def own_system() -> tuple[Array, Array, Array]:
+        whitened = jax.scipy.linalg.solve_triangular(K_root, Z[:, columns], lower=True)
+        M = dot(whitened.T, whitened) + jnp.diag(penalty[columns])
+        scale = jax.lax.stop_gradient(jnp.where(used, jax.lax.rsqrt(jnp.diag(M)), 0))
+        M *= outer(scale, scale)
+        solved, ruined = independent(M, used)
+        return cholesky(restricted(M, solved)), scale * solved, ruined
+
+    root, scale, ruined = jax.lax.cond(
+        used.any(), own_system, lambda: (eye, 0 * eye[0], used[0] & False)
+    )
+    solved = in_K.at[columns].max(scale > 0)
+    return Dual(rows, inverse_l2, K_root, root, columns, scale, solved, ruined | swamped)
+
+
+def _unknowns(rows: Factored, l2: Array, mask: Array) -> tuple[Array, Array]:
+    """n places in ascending order, and which of them are used."""
+    n, candidates = len(rows.Z), mask & (rows.squares > 0)
+    free = _spanning(rows.Z, candidates & (l2 == 0))
+    l2 = jnp.where(free | candidates & (l2 > 0), l2, jnp.inf)
+    columns = jnp.sort(largest(-jnp.log(l2), n))
+    return columns, (l2[columns] < jnp.inf) & (l2[columns] <= _FAR_BELOW * l2[columns].max())
+
+
+def _spanning(Z: Array, mask: Array) -> Array:
+    """At most n of the columns in `mask`, having dropped only ones that depend on earlier ones."""
+
+    def drop_dependent(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        mask, _ = state
+        first = largest(mask, len(Z))
+        G = dot(Z[:, first].T, Z[:, first])
+        basis, _ = independent(G, mask[first])
+        B = Z[:, first] * basis
+        coefs = cho_solve((cholesky(restricted(G, basis)), True), dot(B.T, Z))
+        is_new = column_squares(Z - dot(B, coefs)) > rounding(Z) * (1 + column_squares(coefs))
+        return (mask & is_new).at[first].set(basis), basis.all()
+
+    return jax.lax.while_loop(
+        lambda s: (s[0].sum() > len(Z)) & ~s[1], drop_dependent, (mask, False)
+    )[0]

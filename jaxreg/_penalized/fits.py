@@ -1,0 +1,107 @@
+"""Ridge, the LASSO and the elastic net at one penalty, as users call them."""
+
+from typing import Any
+
+from jaxreg._core import checks
+from jaxreg._core.results import Fit
+from jaxreg._penalized import arguments
+from jaxreg._penalized.arguments import MAX_ITER, TOL
+from jaxreg._penalized.fitting import fit_kernel
+from jaxreg._penalized.model import Model, Solver
+
+
+def ridge(
+    X: Any,
+    y: Any,
+    lam: Any,
+    *,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+) -> Fit:
+    """Minimise Σ sᵢ (⟨w, xᵢ⟩ + b − yᵢ)² + lam ‖w‖².
+
+    Args:
+        X: The features, of shape (n, d).
+        y: The target, of shape (n,), or (n, t) for several.
+        lam: The penalty, from 0 (least squares) to inf (left out): one number, or one per column.
+            With several targets, one number or a 2-D array that broadcasts to (t, d). It equals
+            scikit-learn's `alpha`.
+        sample_weight: The row weights sᵢ, 1 by default.
+        fit_intercept: Whether to fit b, which is never penalised.
+        standardize: Whether to penalise as if each column had standard deviation 1. `coef` is in
+            the units of X either way.
+
+    Examples:
+        >>> print(ridge([[-1], [1], [-1], [1]], [-2, 2, -2, 2], lam=4).coef.round(9))
+        [1.]
+    """
+    return _fit(arguments.ridge_model(standardize), X, y, lam, sample_weight, fit_intercept)
+
+
+def lasso(
+    X: Any,
+    y: Any,
+    lam: Any,
+    *,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    solver: Solver = "auto",
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+    init: Any = None,
+) -> Fit:
+    """Minimise Σ sᵢ (⟨w, xᵢ⟩ + b − yᵢ)² + lam ‖w‖₁.
+
+    scikit-learn's `alpha` is lam / (2 Σ sᵢ). The arguments are those of `ridge`, and:
+
+    Args:
+        solver: "auto" meets the optimality conditions to rounding error. "fista" and "ista" stop
+            at `tol`.
+        tol: The duality gap to reach, as a share of the empty model's loss. Rounding error is not
+            counted in the gap, so the default serves float32 too.
+        max_iter: The most steps to take. Reaching it makes `converged` false.
+        init: Where to start: a `Fit`, or its `coef`.
+
+    Examples:
+        >>> print(lasso([[-1], [1], [-1], [1]], [-2, 2, -2, 2], lam=4).coef.round(9))
+        [1.5]
+    """
+    model = arguments.lasso_model(standardize, solver, tol, max_iter)
+    return _fit(model, X, y, lam, sample_weight, fit_intercept, init)
+
+
+def elastic_net(
+    X: Any,
+    y: Any,
+    lam: Any,
+    l1_ratio: Any = 0.5,
+    *,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    solver: Solver = "auto",
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+    init: Any = None,
+) -> Fit:
+    """Minimise Σ sᵢ (⟨w, xᵢ⟩ + b − yᵢ)² + lam (l1_ratio ‖w‖₁ + (1 − l1_ratio) ‖w‖²).
+
+    `l1_ratio` runs from 0 (ridge) to 1 (the LASSO). The other arguments are those of `lasso`.
+
+    Examples:
+        >>> print(elastic_net([[-1], [1], [-1], [1]], [-2, 2, -2, 2], lam=8).coef.round(9))
+        [0.75]
+    """
+    model = arguments.elastic_net_model(l1_ratio, standardize, solver, tol, max_iter)
+    return _fit(model, X, y, lam, sample_weight, fit_intercept, init)
+
+
+def _fit(
+    model: Model, X: Any, y: Any, lam: Any, weight: Any, fit_intercept: Any, init: Any = None
+) -> Fit:
+    lam, init = checks.nonnegative("lam", lam), arguments.read_init(init)
+    data = arguments.read_model_data(model, X, y, weight, fit_intercept, others=(lam, init))
+    arguments.check_init(init, data)
+    return data.run(fit_kernel, data.problems().whole, *arguments.split_lam(model, lam, data), init)

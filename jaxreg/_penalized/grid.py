@@ -1,0 +1,132 @@
+"""The least penalty that empties a model, and the grid of penalties below it."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg._core import checks
+from jaxreg._core.arrays import Array
+from jaxreg._core.problem import Problem
+from jaxreg._core.status import Status, flag, nan_if, worst
+from jaxreg._penalized import arguments
+from jaxreg._penalized.fitting import over_targets
+from jaxreg._penalized.implicit import optimum_of
+from jaxreg._penalized.linear import factorise
+from jaxreg._penalized.model import Model
+from jaxreg._penalized.quadratic import slack
+from jaxreg._penalized.spectrum import halving_lams
+
+_LEAST_L1_RATIO = 1e-3  # for the top of a grid, which would otherwise go to inf
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _Top:
+    status: Any
+    lam: Array
+
+
+def lam_max(
+    X: Any,
+    y: Any,
+    l1_ratio: Any = 1.0,
+    *,
+    penalty_factor: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+) -> Array:
+    """The least `lam` at which every penalised coefficient is 0, for each target.
+
+    It is the LASSO's, or with `l1_ratio` the elastic net's. The other arguments are those of
+    `lasso_path`.
+
+    Examples:
+        >>> print(lam_max([[-1], [1], [-1], [1]], [-2, 2, -2, 2]).round(9))
+        16.0
+    """
+    ratio = checks.share("l1_ratio", checks.one_nonnegative("l1_ratio", l1_ratio))
+    model = dataclasses.replace(
+        arguments.ridge_model(standardize), kind="elastic_net", l1_ratio=ratio
+    )
+    model = arguments.with_factor(model, penalty_factor)
+    data = arguments.read_model_data(model, X, y, sample_weight, fit_intercept, others=None)
+    arguments.check_factor(model, data)
+    return data.mode.checked(data.mode.call(_lam_max, data.problems().whole, model)).lam
+
+
+@jax.jit
+def _lam_max(problem: Problem, model: Model) -> _Top:
+    def one(problem: Problem) -> _Top:
+        top, ruined = _lasso_top(problem, model)
+        status = worst(
+            problem.status(), model.status(top * 0), flag(Status.ILL_CONDITIONED, ruined)
+        )
+        return _Top(
+            status, nan_if(status != Status.OK, top / jnp.where(top > 0, model.l1_ratio, 1))
+        )
+
+    return over_targets(one, problem)
+
+
+def _lasso_top(problem: Problem, model: Model) -> tuple[Array, Array]:
+    """For one target. Also whether the fit of the unpenalised columns is ruined."""
+    penalty = dataclasses.replace(model, kind="lasso", l1_ratio=None).penalty(problem)
+    q = penalty.at(problem.products, jnp.full_like(problem.y_scale, jnp.inf))
+    w, ruined = jnp.zeros_like(q.l1), jnp.bool_(False)
+    if model.factor is not None or model.standardize:
+        system = factorise(jax.lax.stop_gradient(q), q.kept)
+        w, ruined = optimum_of(q, system.fit()), system.ruined
+    correlations = abs(q.correlations(w))
+    counts = (penalty.l1 > 0) & (correlations > slack(w))
+    return jnp.where(counts, 2 * correlations / jnp.where(counts, penalty.l1, 1), 0).max(), ruined
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    """Either `lams`, or how to make them."""
+
+    lams: Array | None
+    count: int = dataclasses.field(metadata={"static": True})
+    min_ratio: Array | None = None
+
+    def values(self, problem: Problem, model: Model) -> Array:
+        if self.lams is not None:
+            return self.lams
+        if model.kind == "ridge":
+            one = problem.first_target()
+            least, most, total = halving_lams(one.products, model.penalty(one))
+            top, bottom = 100 * total, jnp.maximum(1e-4 * least, 1e-10 * most)
+        else:
+            tops = jnp.atleast_1d(over_targets(lambda p: _lasso_top(p, model)[0], problem))
+            if model.l1_ratio is not None:
+                tops /= model.l1_ratio.clip(_LEAST_L1_RATIO)
+            counts = tops > 0  # which a constant target, or one that holds NaN, does not
+            top = jnp.where(counts.any(), jnp.where(counts, tops, 0).max(), 1)
+            least = jnp.where(counts, tops, top).min()
+            is_wide = len(problem.x_scale) > problem.count
+            bottom = least * jnp.where(is_wide, 1e-2, 1e-3)
+        ratio = bottom / top if self.min_ratio is None else self.min_ratio
+        return top * ratio ** np.linspace(0, 1, self.count, dtype=top.dtype)
+
+
+def read_grid(lams: Any, n_lams: Any, lam_min_ratio: Any) -> Grid:
+    if lams is not None:
+        if lam_min_ratio is not None:
+            raise ValueError("lams and lam_min_ratio are both given. Pass one of them.")
+        lams = checks.nonnegative("lams", lams)
+        if lams.ndim != 1 or not lams.size:
+            raise ValueError(f"lams has shape {lams.shape}. Pass a list of one or more penalties.")
+        return Grid(lams, len(lams))
+    if not (count := checks.whole_number("n_lams", n_lams)):
+        raise ValueError("n_lams is 0. Pass a number of at least 1.")
+    if lam_min_ratio is None:
+        return Grid(None, count)
+    ratio = checks.real_array("lam_min_ratio", checks.static("lam_min_ratio", lam_min_ratio))
+    if ratio.ndim or not 0 < ratio <= 1:
+        raise ValueError(f"lam_min_ratio is {ratio}. Pass one number above 0 and at most 1.")
+    return Grid(None, count, ratio)

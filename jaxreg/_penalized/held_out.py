@@ -1,0 +1,133 @@
+"""Held-out error along a grid of penalties, a few targets at a time."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg._core.arrays import Array, dot, rounding, standard_error
+from jaxreg._core.batches import batch_size, map_in_batches, sum_in_batches
+from jaxreg._core.problem import Problem
+from jaxreg._core.products import Factored
+from jaxreg._core.status import Status
+from jaxreg._penalized.model import Model
+from jaxreg._penalized.solvers import solve_path
+from jaxreg._penalized.spectrum import Spectrum, over_spectra
+
+
+class Errors(NamedTuple):
+    """By penalty, and then by target if each has its own. A ruined fit has error inf."""
+
+    mean: Array
+    se: Array  # over the held-out rows, where they are known
+    by_row: Array | None  # what each adds to the mean; not kept for each target
+    unconverged: Array
+
+
+# From one target's training and held-out problems: by penalty, what each held-out row (or all of
+# them as one) adds to the mean error at unit scale, and whether the fit ran out of steps.
+_Scorer = Callable[[Problem, Problem], tuple[Array, Array]]
+
+
+def held_out_errors(
+    model: Model, train: Problem, test: Problem, lams: Array, per_target: bool
+) -> Errors:
+    rows, d = test.products, len(train.x_scale)
+    shares = rows.root**2 / test.weight if isinstance(rows, Factored) else jnp.ones(1, lams.dtype)
+
+    def by_solver(train: Problem, test: Problem) -> tuple[Array, Array]:
+        found = solve_path(model, train.products, model.penalty(train), lams, d)
+        errors = test.products.squared_errors(found.w) / test.weight
+        is_ruined = found.status > Status.NOT_CONVERGED
+        return jnp.where(is_ruined[:, None], jnp.inf, errors), found.status == Status.NOT_CONVERGED
+
+    def by_spectrum(s: Spectrum) -> Errors:
+        def errors(train: Problem, test: Problem) -> tuple[Array, Array]:
+            return test.products.squared_errors(
+                s.coordinates(train.products)
+            ) / test.weight, lams < 0
+
+        rotated = test._replace(products=rows.in_basis(s.basis))
+        return _over_targets(
+            errors, train, rotated, shares, len(lams) * max(len(s.rho), len(shares)), per_target
+        )
+
+    if model.kind == "ridge":
+        return _over_spectra(model, train, lams, by_spectrum)
+    return _over_targets(
+        by_solver, train, test, shares, len(lams) * max(d, len(shares)), per_target
+    )
+
+
+def leave_one_out_errors(
+    model: Model, whole: Problem, own: Problem, lams: Array, per_target: bool, fit_intercept: bool
+) -> Errors:
+    """For ridge, from the `own` rows. A row's error is its residual over 1 − its leverage.
+
+    Both are sums over orthonormal directions Q, of the share that the penalty leaves unfitted, plus
+    a part outside Q. Setting that part to exactly 0 where it is rounding error keeps the digits of
+    rows that a tiny penalty fits almost exactly.
+    """
+    rows, delta = own.products, rounding(lams)
+    weight = rows.root**2
+    shares = (weight > 0) / own.count
+
+    def by_spectrum(s: Spectrum) -> Errors:
+        if isinstance(whole.products, Factored):
+            Q, outside = s.projection, jnp.zeros_like(weight)
+        else:
+            Q = dot(rows.Z, s.basis) * jnp.where(1 - s.rho > delta, (1 - s.rho) ** -0.5, 0)
+            outside = 1 - (Q * Q).sum(1) - fit_intercept * weight / own.weight
+            outside = jnp.where(abs(outside) > 8 * delta, outside, 0)
+        response = s.ratios[:, None] / s.diagonals
+        unfitted = response * s.rho
+        room = outside + dot(unfitted, (Q * Q).T)
+        is_lost = room <= delta * response.min(1, keepdims=True)
+        scale = jnp.where(is_lost, jnp.inf, shares / weight / room**2)
+
+        def errors(_: Problem, own: Problem) -> tuple[Array, Array]:
+            y = own.products.y
+            along = dot(y, Q)
+            residual = (y - dot(Q, along)) * (outside != 0) + dot(unfitted * along, Q.T)
+            return jnp.where(weight > 0, scale * residual**2, 0), lams < 0
+
+        return _over_targets(errors, whole, own, shares, len(lams) * len(shares), per_target)
+
+    return _over_spectra(model, whole, lams, by_spectrum)
+
+
+def _over_spectra(
+    model: Model, train: Problem, lams: Array, evaluate: Callable[[Spectrum], Errors]
+) -> Errors:
+    errors, ruined = over_spectra(
+        train.products, model.penalty(train.first_target()), lams, evaluate
+    )
+    mean, by_row = jax.tree.map(lambda a: jnp.where(ruined, jnp.inf, a.T).T, (errors.mean, errors.by_row))
+    return errors._replace(mean=mean, by_row=by_row)
+
+
+def _over_targets(
+    scorer: _Scorer, train: Problem, test: Problem, shares: Array, entries: int, per_target: bool
+) -> Errors:
+    """Pooled errors are means over the targets, leaving out any that holds NaN."""
+
+    def one(targets: Any) -> tuple[Array, Array]:
+        fitted, held_out = train.with_targets(targets[0]), test.with_targets(targets[1])
+        by_row, unconverged = scorer(fitted, held_out)
+        return by_row * fitted.y_scale**2, unconverged
+
+    def summary(by_row: Array, unconverged: Array) -> Errors:
+        mean = by_row.sum(1)
+        se = standard_error(by_row.T, shares)
+        return Errors(jnp.where(jnp.isnan(mean), jnp.inf, mean), se, by_row, unconverged > 0)
+
+    targets, size = (train.targets, test.targets), batch_size(entries)
+    if not train.y_scale.ndim:
+        return summary(*one(targets))
+    if per_target:
+        each = map_in_batches(lambda t: summary(*one(t))._replace(by_row=None), targets, size)
+        return jax.tree.map(jnp.transpose, each)
+    is_sound = jnp.isfinite(train.y_scale + test.products.yy)
+    by_row, unconverged = sum_in_batches(one, targets, is_sound, size)
+    return summary(by_row / is_sound.sum(), unconverged)

@@ -1,0 +1,34 @@
+"""The linear system of a penalised problem on some of its columns."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+from jax.scipy.linalg import cho_solve
+
+from jaxreg._core.arrays import Array
+from jaxreg._core.products import Factored, Products
+from jaxreg._core.sweep import cholesky, independent, restricted
+from jaxreg._penalized.dual import Dual, factorise_wide
+from jaxreg._penalized.quadratic import Quadratic
+
+
+class Primal(NamedTuple):
+    products: Products
+    root: Array  # the Cholesky factor
+    solved: Array  # the columns solved for; the others get 0
+    ruined: Array
+
+    def solve(self, b: Array) -> Array:
+        return cho_solve((self.root, True), jnp.where(self.solved, b, 0))
+
+    def fit(self) -> Array:
+        return self.solve(self.products.xy)
+
+
+def factorise(q: Quadratic, mask: Array, is_definite: bool = False) -> Primal | Dual:
+    """ZᵀZ + diag(l2) on the columns in `mask` that depend on no earlier ones."""
+    if isinstance(q.design, Factored):
+        return factorise_wide(q.design, q.l2, mask)
+    H = q.design.xx if q.l2 is None else q.design.xx + jnp.diag(q.l2)
+    solved, ruined = (mask, False) if is_definite else independent(H, mask)
+    return Primal(q.design, cholesky(restricted(H, solved)), solved, ruined)

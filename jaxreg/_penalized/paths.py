@@ -1,0 +1,207 @@
+"""Fits along a grid of penalties, as users call them."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxreg._core import checks
+from jaxreg._core.arrays import Array
+from jaxreg._core.batches import batch_size, map_in_batches
+from jaxreg._core.problem import Problem
+from jaxreg._core.results import Path
+from jaxreg._core.status import Status
+from jaxreg._penalized import arguments
+from jaxreg._penalized.arguments import MAX_ITER, TOL
+from jaxreg._penalized.fitting import checked, over_targets
+from jaxreg._penalized.grid import Grid, read_grid
+from jaxreg._penalized.implicit import optimum_of
+from jaxreg._penalized.linear import factorise
+from jaxreg._penalized.model import Model, Solver
+from jaxreg._penalized.quadratic import LEFT_OUT, Quadratic, Solution
+from jaxreg._penalized.solvers import solve_path
+
+_MOST_COEFFICIENTS = 2**29  # 4 GiB in float64
+
+
+def ridge_path(
+    X: Any,
+    y: Any,
+    lams: Any = None,
+    *,
+    n_lams: int = 100,
+    lam_min_ratio: float | None = None,
+    penalty_factor: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+) -> Path:
+    """`ridge` at each of `lams`, from one decomposition.
+
+    The arguments are those of `ridge`, and:
+
+    Args:
+        lams: The penalties, in any order. By default a descending geometric grid, from where
+            almost nothing is left of the coefficients to where almost nothing is taken from them.
+        n_lams: The length of the default grid.
+        lam_min_ratio: Its last value over its first.
+        penalty_factor: By column, what `lam` is multiplied by: 0 for unpenalised, inf for left out.
+
+    Examples:
+        >>> print(ridge_path([[-1], [1], [-1], [1]], [-2, 2, -2, 2], [4, 12]).coefs.round(9).T)
+        [[1.  0.5]]
+    """
+    model = arguments.with_factor(arguments.ridge_model(standardize), penalty_factor)
+    return _path(model, read_grid(lams, n_lams, lam_min_ratio), X, y, sample_weight, fit_intercept)
+
+
+def lasso_path(
+    X: Any,
+    y: Any,
+    lams: Any = None,
+    *,
+    n_lams: int = 100,
+    lam_min_ratio: float | None = None,
+    penalty_factor: Any = None,
+    relax: Any = None,
+    max_features: int | None = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    solver: Solver = "auto",
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+) -> Path:
+    """`lasso` at each of `lams`, by following its exact path.
+
+    The default grid descends from `lam_max` to a thousandth of it, or to a hundredth with more
+    columns than rows. The arguments are those of `lasso` and `ridge_path`, and:
+
+    Args:
+        relax: The share of the LASSO in a blend with least squares on the LASSO's support, from 0
+            to 1. Several values give the results a leading axis.
+        max_features: End the path before the first fit that uses more columns. NumPy results
+            leave out the penalties from there down, and JAX results hold NaN for them.
+
+    Examples:
+        >>> path = lasso_path([[-1], [1], [-1], [1]], [-2, 2, -2, 2], n_lams=3, lam_min_ratio=0.25)
+        >>> print(path.lams.round(9), path.coefs[:, 0].round(9))
+        [16.  8.  4.] [0.  1.  1.5]
+    """
+    model = arguments.with_factor(
+        arguments.lasso_model(standardize, solver, tol, max_iter), penalty_factor
+    )
+    if relax is not None:
+        relax = checks.share("relax", checks.nonnegative("relax", relax))
+        if relax.ndim > 1 or not relax.size:
+            raise ValueError(f"relax has shape {relax.shape}. Pass one number, or a list of them.")
+    if max_features is not None:
+        max_features = checks.whole_number("max_features", max_features)
+    grid = read_grid(lams, n_lams, lam_min_ratio)
+    return _path(model, grid, X, y, sample_weight, fit_intercept, relax, max_features)
+
+
+def elastic_net_path(
+    X: Any,
+    y: Any,
+    lams: Any = None,
+    l1_ratio: Any = 0.5,
+    *,
+    n_lams: int = 100,
+    lam_min_ratio: float | None = None,
+    penalty_factor: Any = None,
+    sample_weight: Any = None,
+    fit_intercept: bool = True,
+    standardize: bool = False,
+    solver: Solver = "auto",
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+) -> Path:
+    """`elastic_net` at each of `lams`. The other arguments, and the grid, are `lasso_path`'s.
+
+    Examples:
+        >>> print(elastic_net_path([[-1], [1], [-1], [1]], [-2, 2, -2, 2], [8]).coefs.round(9))
+        [[0.75]]
+    """
+    model = arguments.elastic_net_model(l1_ratio, standardize, solver, tol, max_iter)
+    model, grid = (
+        arguments.with_factor(model, penalty_factor),
+        read_grid(lams, n_lams, lam_min_ratio),
+    )
+    return _path(model, grid, X, y, sample_weight, fit_intercept)
+
+
+def _path(
+    model: Model,
+    grid: Grid,
+    X: Any,
+    y: Any,
+    weight: Any,
+    fit_intercept: Any,
+    relax: Array | None = None,
+    max_features: int | None = None,
+) -> Path:
+    data = arguments.read_model_data(model, X, y, weight, fit_intercept, others=(grid.lams, relax))
+    arguments.check_factor(model, data)
+    n, d = data.rows.X.shape
+    size = grid.count * d * (data.rows.y.size // n) * (1 if relax is None else relax.size)
+    if size > _MOST_COEFFICIENTS:
+        raise ValueError(
+            f"lams and y ask for {size:,} coefficients, past the limit of {_MOST_COEFFICIENTS:,}. "
+            f"Use fewer penalties or targets at a time, or {model.kind}_cv, which keeps no path."
+        )
+    most = np.float64(d if max_features is None else min(max_features, d))
+    problem = data.problems().whole
+    path = data.mode.call(_path_kernel, problem, model, grid, relax, most)
+    if data.mode.on_host and max_features is not None:
+        path = _shortened(path, axis=0 if relax is None else relax.ndim)
+    return data.finished(path)
+
+
+def _shortened(path: Path, axis: int) -> Path:
+    ended = np.moveaxis(path.status == Status.TOO_MANY_FEATURES, axis, 0)
+    kept = np.flatnonzero(~ended.reshape(len(ended), -1).any(1))
+    if not len(kept):
+        return path
+    parts = {
+        name: getattr(path, name).take(kept, axis)
+        for name in ("status", "coefs", "intercepts", "gaps")
+    }
+    anchor = path.anchor._replace(prediction=path.anchor.prediction.take(kept, axis))
+    return dataclasses.replace(path, anchor=anchor, lams=path.lams[kept], **parts)
+
+
+@jax.jit
+def _path_kernel(
+    problem: Problem, model: Model, grid: Grid, relax: Array | None, most: Array
+) -> Path:
+    lams = grid.values(problem, model)
+
+    def one(problem: Problem) -> Solution:
+        found = solve_path(model, problem.products, model.penalty(problem), lams, most)
+        status = jnp.maximum(problem.status(), jax.vmap(model.status)(lams))
+        return checked(found, status) if relax is None else _relaxed(problem, found, relax, status)
+
+    found = over_targets(one, problem, out_axis=1 + (0 if relax is None else relax.ndim))
+    coefs, intercepts, anchor = problem.unscale(found.w)
+    return Path(found.status, anchor, lams, coefs, intercepts, found.gap)
+
+
+def _relaxed(problem: Problem, found: Solution, relax: Array, status: Array) -> Solution:
+    def least_squares(support: Array) -> tuple[Array, Array]:
+        q = Quadratic(problem.products, jnp.where(support, 0, LEFT_OUT).astype(relax.dtype), None)
+        system = factorise(jax.lax.stop_gradient(q), support)
+        return optimum_of(q, system.fit()), system.ruined
+
+    supports = (found.w != 0) & (found.status <= Status.NOT_CONVERGED)[:, None]
+    free, ruined = map_in_batches(least_squares, supports, batch_size(problem.products[0].size))
+
+    def blend(share: Array) -> Solution:
+        trouble = jnp.where((share >= 0) & (share <= 1), 0, int(Status.BAD_LAM))
+        trouble = jnp.maximum(trouble, (ruined & (share < 1)) * int(Status.ILL_CONDITIONED))
+        w = share * found.w + (1 - share) * free
+        return checked(found._replace(w=w), jnp.maximum(status, trouble).astype(jnp.int32))
+
+    return jax.vmap(blend)(relax) if relax.ndim else blend(relax)

@@ -1,0 +1,73 @@
+"""The problem that every penalised solver is given, and how near a point is to its optimum."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jaxreg._core.arrays import Array
+from jaxreg._core.products import Design, Factored
+from jaxreg._penalized.proximal import shrink
+
+LEFT_OUT = 1e9  # an l1 that no correlation reaches, and that cannot turn a derivative into NaN
+
+
+class Quadratic(NamedTuple):
+    """Minimise ‖y − Zw‖² + Σ l1_j |w_j| + Σ l2_j w_j², where y and Z's columns have norm 1."""
+
+    design: Design
+    l1: Array
+    l2: Array | None
+
+    @property
+    def kept(self) -> Array:
+        return self.l1 < LEFT_OUT
+
+    def correlations(self, w: Array) -> Array:
+        """Minus half the gradient of the smooth part."""
+        correlations = self.design.correlations(w)
+        return correlations if self.l2 is None else correlations - self.l2 * w
+
+    def on(self, columns: Array) -> "Quadratic":
+        assert isinstance(self.design, Factored)
+        l2 = None if self.l2 is None else self.l2[columns]
+        return Quadratic(self.design.on(columns), self.l1[columns], l2)
+
+    def excess(self, w: Array, correlations: Array) -> Array:
+        """Positive where an optimality condition fails by more than rounding error.
+
+        A column in the model has correlation sign(w) l1 / 2, and no other has a larger one.
+        """
+        inside = abs(correlations - jnp.sign(w) * self.l1 / 2)
+        return jnp.where(w != 0, inside, abs(correlations) - self.l1 / 2) - slack(w)
+
+    def gap(self, w: Array, correlations: Array) -> Array:
+        """The duality gap at the residual, shrunk until it is dual feasible.
+
+        Each correlation is first moved toward its optimal value by up to its rounding error. The l2
+        penalty counts as extra rows, unless the bound that its curvature gives is the lower.
+        """
+        rss = (1 - ((self.design.xy + correlations) * w).sum(-1)).clip(0)
+        ideal, excess = jnp.sign(w) * self.l1 / 2, self.excess(w, correlations)
+        correlations = ideal + shrink(correlations - ideal, slack(w))
+        feasible = 2 * abs(correlations) <= self.l1
+        share = jnp.where(feasible, 1, self.l1 / (2 * abs(correlations))).min(-1, keepdims=True)
+        gap = (1 - share[..., 0]) ** 2 * rss + (2 * w * (ideal - share * correlations)).sum(-1)
+        if self.l2 is None:
+            return gap
+        return jnp.minimum(gap, jnp.where(excess <= 0, 0, excess**2 / self.l2).sum(-1))
+
+
+def slack(w: Array) -> Array:
+    """The rounding error of a correlation at w."""
+    return 8 * jnp.finfo(w.dtype).eps * (1 + abs(w).sum(-1, keepdims=True))
+
+
+class Solution(NamedTuple):
+    w: Array
+    gap: Array
+    n_iter: Array
+    status: Array
+
+    @classmethod
+    def exact(cls, w: Array, status: Array) -> "Solution":
+        return cls(w, jnp.zeros(status.shape, w.dtype), jnp.zeros_like(status), status)

@@ -1,0 +1,105 @@
+"""Which solver takes which problem, for one target. Results are differentiable."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg._core.arrays import Array, take
+from jaxreg._core.batches import only_if, vmap_in_batches
+from jaxreg._core.products import Design, Factored
+from jaxreg._core.status import Status
+from jaxreg._penalized.descent import descend
+from jaxreg._penalized.homotopy import follow, is_optimal
+from jaxreg._penalized.implicit import optimum_of
+from jaxreg._penalized.model import Model, Penalty
+from jaxreg._penalized.quadratic import Quadratic, Solution
+from jaxreg._penalized.ridge import solve_ridge, solve_ridge_path
+from jaxreg._penalized.working_sets import descend_wide, follow_wide
+
+
+def solve(
+    model: Model, design: Design, penalty: Penalty, lam: Array, start: Array | None
+) -> Solution:
+    q = penalty.at(design, lam)
+    model, design, penalty, lam, start = jax.lax.stop_gradient((model, design, penalty, lam, start))
+    if model.kind == "ridge":
+        found = solve_ridge(design, penalty, lam)
+    elif start is None and isinstance(design, Factored) and _has_homotopy(model):
+        found = take(_l1_path(model, design, penalty, lam[None], len(q.l1)), 0)
+    else:
+        start = jnp.zeros_like(penalty.l1) if start is None else start
+        found = _descend(model, penalty.at(design, lam), start)
+    return found._replace(w=optimum_of(q, found.w))
+
+
+def solve_path(
+    model: Model, design: Design, penalty: Penalty, lams: Array, max_features: Array
+) -> Solution:
+    fixed = jax.lax.stop_gradient((model, design, penalty, lams, max_features))
+    if model.kind == "ridge":
+        found = solve_ridge_path(*fixed[1:4])
+    else:
+        order = jnp.argsort(-fixed[3])
+        found = take(_l1_path(*fixed[:3], fixed[3][order], fixed[4]), jnp.argsort(order))
+    w = jax.vmap(lambda lam, w: optimum_of(penalty.at(design, lam), w))(lams, found.w)
+    return found._replace(w=w)
+
+
+def _has_homotopy(model: Model) -> bool:
+    return model.kind == "lasso" and model.solver == "auto"
+
+
+def _descend(model: Model, q: Quadratic, start: Array, wanted: Array = True) -> Solution:
+    max_iter = jnp.int32(model.max_iter) * wanted
+    if isinstance(q.design, Factored) and model.solver == "auto":
+        return vmap_in_batches(descend_wide, q.design.Z.size)(q, start, model.tol, max_iter)
+    return descend(q, start, model.tol, max_iter, model.solver)
+
+
+def _l1_path(
+    model: Model, design: Design, penalty: Penalty, lams: Array, max_features: Array
+) -> Solution:
+    """At descending `lams`. Descent solves for the points that the homotopy leaves."""
+    count, d = len(lams), len(penalty.left_out)
+    w, gap, known = jnp.zeros((count, d), lams.dtype), jnp.zeros_like(lams), jnp.zeros(count, bool)
+    if _has_homotopy(model):
+        # A kink's arithmetic is too little to gain from a batch on a CPU.
+        homotopy = vmap_in_batches(_by_homotopy, max(design[0].size, 2**16))
+        w, gap, known = homotopy(design, penalty, lams, model.tol, jnp.asarray(max_features))
+
+    def too_many(w: Array, known: Array) -> Array:
+        return (known & ((w != 0).sum(1) > max_features)).cumsum() > 0
+
+    def one(lam: Array, wanted: Array, old: Solution, start: Array) -> Solution:
+        new = _descend(model, penalty.at(design, lam), start, wanted)
+        return jax.tree.map(functools.partial(jnp.where, wanted), new, old)
+
+    def in_turn(start: Array, point: tuple[Array, Array, Solution]) -> tuple[Array, Solution]:
+        lam, wanted, old = point
+        found = only_if(wanted, lambda old: one(lam, wanted, old, start), old)
+        return found.w, found
+
+    def the_rest(old: Solution) -> Solution:
+        if isinstance(design, Factored):
+            return jax.lax.scan(in_turn, jnp.zeros_like(w[0]), (lams, wanted, old))[1]
+        return jax.vmap(one)(lams, wanted, old, jnp.nan_to_num(old.w, posinf=0, neginf=0))
+
+    wanted = ~known & ~too_many(w, known)
+    found = Solution.exact(w, jnp.zeros(count, jnp.int32))._replace(gap=gap)
+    found = only_if(wanted.any(), the_rest, found)
+    ended = too_many(found.w, known | wanted)
+    return found._replace(
+        status=jnp.where(ended, jnp.int32(Status.TOO_MANY_FEATURES), found.status)
+    )
+
+
+def _by_homotopy(
+    design: Design, penalty: Penalty, lams: Array, tol: Array, max_features: Array
+) -> tuple[Array, Array, Array]:
+    bounds = jnp.where(penalty.left_out, jnp.inf, penalty.l1 / 2)
+    if isinstance(design, Factored):
+        return follow_wide(design, penalty, bounds, lams, tol, max_features)
+    w, sound = follow(design, bounds, lams, jnp.zeros_like(bounds), max_features)
+    q, correlations = penalty.at(design, lams[:, None]), design.correlations(w)
+    return w, q.gap(w, correlations), sound & is_optimal(q, w, correlations, tol)

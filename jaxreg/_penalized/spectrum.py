@@ -1,0 +1,114 @@
+"""Ridge at many penalties, from one decomposition.
+
+Take a shift lam₀, and a basis W in which ZᵀZ + lam₀ diag(l2) is the identity and the penalty's part
+of it is diag(ρ). At lam = r lam₀ the matrix is then diag(1 − ρ + r ρ), so a fit is a division.
+Unlike the eigenvectors of ZᵀZ, this allows any units and unpenalised columns. It loses digits as r
+leaves 1, and so penalties that are far apart get further shifts.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+
+from jaxreg._core.arrays import Array, column_squares, dot, outer
+from jaxreg._core.products import Design, Factored
+from jaxreg._core.sweep import most_inflation
+from jaxreg._penalized.dual import Dual
+from jaxreg._penalized.linear import Primal, factorise
+from jaxreg._penalized.model import Penalty
+
+
+class Spectrum(NamedTuple):
+    basis: Array
+    projection: Array  # takes Zᵀy, or for wide data y, to its coordinates at the shift
+    rho: Array
+    growth: Array  # of rounding error, in each direction
+    ratios: Array  # r, by penalty
+
+    @property
+    def diagonals(self) -> Array:
+        return 1 - self.rho + self.ratios[:, None] * self.rho
+
+    def coordinates(self, design: Design) -> Array:
+        """Of the fits, by penalty. The design has one target, or one for each penalty."""
+        return dot(design.targets[0], self.projection) / self.diagonals
+
+
+def factorise_ridge(design: Design, penalty: Penalty, lam: Array) -> tuple[Primal | Dual, Array]:
+    """The system, and whether rounding error would decide its solution."""
+    q = penalty.at(design, lam)
+    system = factorise(q, q.kept & (design.squares > 0))
+    # Least squares may give a dependent column 0. Ridge must share its weight out, or say so.
+    needed = q.kept & (design.squares > 0) & (penalty.l2 > 0) & (lam > 0)
+    return system, system.ruined | (needed & ~system.solved).any()
+
+
+def _decompose(system: Primal | Dual, l2: Array, ratios: Array) -> Spectrum:
+    if isinstance(system, Primal):
+        eye = jnp.diag(system.solved).astype(l2.dtype)
+        inverse = solve_triangular(system.root, eye, lower=True)
+        rho, V = _eigh(dot(inverse * l2, inverse.T))
+        basis = dot(inverse.T, V)
+        return Spectrum(basis, basis, rho, column_squares(basis), ratios)
+    # For wide data, ρ is also the share of each direction of y that stays in the residual.
+    rows = system.rows
+    counted = jnp.diag(rows.root > 0) - outer(rows.constant, rows.constant)
+    rho, Q = _eigh(dot(counted, system.solve_with_residual(counted)[1]))
+    basis, _ = system.solve_with_residual(dot(counted, Q))
+    return Spectrum(basis, Q, rho, rho * column_squares(system.K_root.T).mean(), ratios)
+
+
+def _eigh(M: Array) -> tuple[Array, Array]:
+    values, vectors = jnp.linalg.eigh(jnp.nan_to_num(M))
+    return values.clip(0, 1), vectors
+
+
+def over_spectra(
+    design: Design, penalty: Penalty, lams: Array, evaluate: Callable[[Spectrum], Any]
+) -> tuple[Any, Array]:
+    """What `evaluate` gives, along a leading axis of `lams`, and which of them are ruined."""
+    reach, is_wide = jnp.finfo(lams.dtype).eps ** -0.4, isinstance(design, Factored)
+
+    def around(shift: Array) -> tuple[Any, Array, Array]:
+        system, ruined = factorise_ridge(design, penalty, shift)
+        is_own = lams == shift
+        s = _decompose(system, penalty.at(design, shift).l2, jnp.where(is_own, 1, lams / shift))
+        sound = (1 + s.ratios < reach * s.diagonals.min(1)) & ((lams > 0) | (not is_wide))
+        sound &= (s.growth / s.diagonals).sum(1) < most_inflation(lams)
+        sound &= ~ruined & (shift > 0) & jnp.isfinite(shift * penalty.l2).all()
+        lost = ruined & (is_own | (lams > 0) & (lams < shift))
+        return evaluate(s), sound | is_own | lost, lost
+
+    def next_shift(state: tuple) -> tuple:
+        results, left, ruined, shift = state
+        new, settled, lost = around(shift)
+
+        def merged(a: Array, b: Array) -> Array:
+            return jnp.where((left & settled).reshape(-1, *[1] * (a.ndim - 1)), a, b)
+
+        results, ruined = jax.tree.map(merged, (new, lost), (results, ruined))
+        left &= ~settled
+        return results, left, ruined, jnp.where(left, lams, 0).max()
+
+    shift = _first_shift(design, penalty, lams)
+    empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(around, shift)[0])
+    start = empty, lams >= 0, ~(lams >= 0), shift
+    return jax.lax.while_loop(lambda state: state[1].any(), next_shift, start)[::2]
+
+
+def halving_lams(design: Design, penalty: Penalty) -> tuple[Array, Array, Array]:
+    """The least, largest and sum of the lams at which a column alone would shrink by half."""
+    counts = (penalty.l2 > 0) & (design.squares > 0)
+    lams = jnp.where(counts, 1 / jnp.where(counts, penalty.l2, 1), 0)
+    extremes = jnp.where(counts, lams, jnp.inf).min(), lams.max(), lams.sum()
+    return jax.tree.map(lambda a: jnp.where(counts.any(), a, 1), extremes)
+
+
+def _first_shift(design: Design, penalty: Penalty, lams: Array) -> Array:
+    least, most, _ = halving_lams(design, penalty)
+    logs = jnp.log(lams.clip(least, most))
+    rank, d = design[0].shape
+    return jnp.nan_to_num(jnp.exp((jnp.nanmin(logs) + jnp.nanmax(logs)) / 2) * d / rank, nan=1)
