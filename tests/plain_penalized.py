@@ -1,6 +1,7 @@
 """What a penalised fit must satisfy, worked out from the rows."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import jaxreg
@@ -9,6 +10,12 @@ from bench.problems import make
 
 RATIOS = {"ridge": 0, "lasso": 1, "elastic_net": 0.5}
 TALL, WIDE = (48, 9), (24, 300)  # shared, so that tests reuse compiled code
+each_kind = pytest.mark.parametrize("kind", RATIOS)
+each_shape = pytest.mark.parametrize("shape", [TALL, WIDE])
+# The wide elastic net is slow to compile, so only some tests take it.
+each_route = pytest.mark.parametrize(
+    ("kind", "shape"), [*((kind, TALL) for kind in RATIOS), ("ridge", WIDE), ("lasso", WIDE)]
+)
 
 
 def function(kind, suffix=""):
@@ -60,7 +67,9 @@ def assert_optimal(
     X, coef, lam, unit = X[:, kept], coef[kept], lam[kept], unit[kept]
     Z, z = (a - fit_intercept * np.average(a, 0, s) for a in (X, y))
     expected = fit_intercept * np.average(y - X @ coef, 0, s)
-    assert_allclose(intercept, expected, atol=100 * tolerance * (abs(y).max() + abs(X) @ abs(coef)).max())
+    assert_allclose(
+        intercept, expected, atol=100 * tolerance * (abs(y).max() + abs(X) @ abs(coef)).max()
+    )
     slopes = 2 * Z.T @ (s * (z - Z @ coef)) - 2 * lam * (1 - l1_ratio) * unit**2 * coef
     l1 = lam * l1_ratio * unit
     excess = np.where(coef != 0, abs(slopes - l1 * np.sign(coef)), abs(slopes) - l1)
@@ -87,4 +96,6 @@ def ridge_by_svd(X, y, lam, weight=None):
 
 def fold_errors(fit, X, y, **held_out):
     """By the plain loop, where `fit(X, y, weight)` gives a coef and an intercept."""
-    return np.array([baseline.mean_error(fit, [part]) for part in baseline.held_out_parts(X, y, **held_out)])
+    return np.array(
+        [baseline.mean_error(fit, [part]) for part in baseline.held_out_parts(X, y, **held_out)]
+    )

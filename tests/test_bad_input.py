@@ -47,10 +47,10 @@ BAD_DATA = [
     ({"X": pd.DataFrame(X).assign(c="a")}, "holds 'a' at row 0, column 7"),
     ({"X": scipy.sparse.csr_array(X)}, "X is sparse"),
     ({"X": [[1, 2], [3]]}, "X has rows of different lengths"),
-    ({"X": np.broadcast_to(1.0, (n, 20_000))}, "X has 20,000 columns"),
+    ({"X": np.broadcast_to(1.0, (20_000, 20_000)), "y": np.ones(20_000)}, "20,000 columns"),
     ({"y": put(y, 5, np.inf)}, "y holds inf at row 5"),
     ({"y": y[1:]}, rf"y has shape \({n - 1},\), but there are {n} rows"),
-    ({"y": X}, "y has shape.*vmap"),
+    ({"y": X[..., None]}, "y has shape"),
     ({"y": None}, "y is None"),
     ({"sample_weight": put(y**2, 6, -1)}, "sample_weight is negative at row 6"),
     ({"sample_weight": put(y**2, 6, np.nan)}, "sample_weight holds nan at row 6"),
@@ -60,7 +60,10 @@ BAD_DATA = [
 ]
 
 
-@pytest.mark.parametrize("call", [*FITS, *SCORED, partial(LOSS, cv=3)])
+@pytest.mark.parametrize(
+    "call",
+    [*FITS, *SCORED, partial(LOSS, cv=3), jaxreg.lam_max, jaxreg.ridge_path, jaxreg.ridge_cv],
+)
 @pytest.mark.parametrize(("change", "message"), BAD_DATA)
 def test_data(call, change, message):
     with refused(message):
@@ -89,7 +92,7 @@ BAD_HELD_OUT = [
 ]
 
 
-@pytest.mark.parametrize("call", [*SCORED, LOSS])
+@pytest.mark.parametrize("call", [*SCORED, LOSS, partial(jaxreg.lasso_cv, lams=[1.0])])
 @pytest.mark.parametrize(("options", "message"), BAD_HELD_OUT)
 def test_held_out_data(call, options, message):
     with refused(message):
@@ -122,7 +125,25 @@ WIDE = np.random.default_rng(0).standard_normal((120, 100))
     [
         (lambda: jaxreg.ridge(X, y, -1), "lam is -1"),
         (lambda: jaxreg.lasso(X, y, np.nan), "lam is nan"),
-        (lambda: jaxreg.lasso(X, y, [1, 2]), "lam must be one number"),
+        (lambda: jaxreg.lasso(X, y, [1, 2]), r"lam has shape \(2,\).*lasso_path"),
+        (lambda: jaxreg.lasso(X, y, put(np.ones(D), 2, -1)), r"lam holds -1.0 at \[2\]"),
+        (lambda: jaxreg.ridge(X, X, np.ones(D)), "lam has shape.*several targets"),
+        (lambda: jaxreg.ridge(X, y, 1, standardize="yes"), "standardize is 'yes'"),
+        (lambda: jaxreg.elastic_net(X, y, 1, 1.5), "l1_ratio is 1.5"),
+        (lambda: jaxreg.lasso(X, y, 1, init=[1, 2]), "init has shape"),
+        (lambda: jaxreg.lasso_path(X, y, 1.0), "lams has shape"),
+        (lambda: jaxreg.lasso_path(X, y, [1, np.nan]), "lams holds nan"),
+        (lambda: jaxreg.lasso_path(X, y, [1], lam_min_ratio=0.1), "both given"),
+        (lambda: jaxreg.lasso_path(X, y, lam_min_ratio=0), "lam_min_ratio is 0"),
+        (lambda: jaxreg.lasso_path(X, y, n_lams=0), "n_lams is 0"),
+        (lambda: jaxreg.lasso_path(X, y, n_lams=10**9), "past the limit"),
+        (lambda: jaxreg.lasso_path(X, y, relax=2), "relax is 2"),
+        (lambda: jaxreg.lasso_path(X, y, max_features=-1), "max_features is -1"),
+        (lambda: jaxreg.ridge_path(X, y, penalty_factor=[1]), "penalty_factor has shape"),
+        (lambda: jaxreg.ridge_cv(X, X, validation=(X, y)), "Pass the same targets"),
+        (lambda: jaxreg.ridge_cv(X[:1], y[:1], cv="loo"), "at least 2 rows"),
+        (lambda: jaxreg.ridge_cv(np.broadcast_to(1.0, (n, 10**6)), y, cv=9), "copies of X"),
+        (lambda: jaxreg.forward_selection(X, X), "y has shape.*vmap"),
         (lambda: jaxreg.lasso(X, y, 1, solver="cd"), "solver is 'cd'.*'fista', 'ista'"),
         (lambda: jaxreg.lasso(X, y, 1, tol=-1), "tol is -1"),
         (lambda: jaxreg.lasso(X, y, 1, max_iter=0.5), "max_iter must be a whole number"),

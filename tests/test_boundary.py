@@ -119,6 +119,8 @@ def test_new_rows_or_lam_compile_nothing(caplog):
         jaxreg.ridge(X[:n], y[:n], lam)
         jaxreg.lasso(X[:n], y[:n], lam, tol=lam * 1e-9, max_iter=n * 100)
         jaxreg.forward_selection(X[:n], y[:n], cv=3)
+        jaxreg.ridge(X.T[: n // 7], y[: n // 7], lam)
+        jaxreg.ridge_cv(X[:n], y[:n], [lam, 2])
         jaxreg.validation_loss(jaxreg.lasso, lam, X[:n], y[:n], validation=(X[n:], y[n:]))
 
     jax.clear_caches()
@@ -133,7 +135,8 @@ def test_new_rows_or_lam_compile_nothing(caplog):
 def test_no_product_is_at_default_precision():
     def everything(X, y):
         slope = jax.grad(lambda lam: jaxreg.validation_loss(jaxreg.lasso, lam, X, y, cv=3))(1.0)
-        return slope, jaxreg.forward_selection(X, y, cv=3).predict(X), jaxreg.ridge(X, y, 1)
+        wide = jaxreg.ridge_cv(X.T, y[:D], cv="loo"), jaxreg.lasso_cv(jnp.tile(X, 40), y)
+        return slope, jaxreg.forward_selection(X, y, cv=3).predict(X), jaxreg.ridge(X, y, 1), wide
 
     products = re.findall(r"dot_general.*", jax.jit(everything).lower(X, y).as_text())
     assert products

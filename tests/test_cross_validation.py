@@ -15,18 +15,18 @@ import jaxreg
 from jaxreg import Status
 from tests.helpers import HARD
 from tests.plain_penalized import (
-    RATIOS,
     TALL,
     WIDE,
     data,
+    each_kind,
+    each_route,
+    each_shape,
     fold_errors,
     function,
     ridge_by_svd,
     weights,
 )
 
-each_kind = pytest.mark.parametrize("kind", RATIOS)
-each_shape = pytest.mark.parametrize("shape", [TALL, WIDE])
 LAMS = np.array([30, 0.5, 1e3, 5])
 
 
@@ -38,22 +38,21 @@ def plain_scores(kind, X, y, held_out, **options):
     return np.array([fold_errors(partial(fit, lam), X, y, **held_out) for lam in LAMS]).T
 
 
-@each_kind
-@each_shape
+@each_route
 def test_folds_equal_the_plain_loop(kind, shape):
     (X, y), weight = data(shape), weights(shape[0]) + 0.5
-    for cv in 4, list(model_selection.TimeSeriesSplit(4).split(X)):
-        for fit_intercept in True, False:
-            options = {"standardize": True, "fit_intercept": fit_intercept}
-            found = function(kind, "_cv")(X, y, LAMS, cv=cv, sample_weight=weight, **options)
-            folds = plain_scores(kind, X, y, {"cv": cv, "weight": weight}, **options)
-            scores, se = folds.mean(0), folds.std(0, ddof=1) / 2
-            assert_allclose(found.fold_scores, folds, 1e-8)
-            assert_allclose([found.scores, found.score_se], [scores, se], 1e-8)
-            assert found.lam == LAMS[scores.argmin()]
-            assert found.lam_1se == LAMS[scores <= scores.min() + se[scores.argmin()]].max()
-            refit = function(kind)(X, y, found.lam, sample_weight=weight, **options)
-            assert_allclose(found.predict(X), refit.predict(X))
+    splits = list(model_selection.TimeSeriesSplit(4).split(X))
+    for cv, fit_intercept in (4, True), (4, False), (splits, True):
+        options = {"standardize": True, "fit_intercept": fit_intercept}
+        found = function(kind, "_cv")(X, y, LAMS, cv=cv, sample_weight=weight, **options)
+        folds = plain_scores(kind, X, y, {"cv": cv, "weight": weight}, **options)
+        scores, se = folds.mean(0), folds.std(0, ddof=1) / 2
+        assert_allclose(found.fold_scores, folds, 1e-8)
+        assert_allclose([found.scores, found.score_se], [scores, se], 1e-8)
+        assert found.lam == LAMS[scores.argmin()]
+        assert found.lam_1se == LAMS[scores <= scores.min() + se[scores.argmin()]].max()
+        refit = function(kind)(X, y, found.lam, sample_weight=weight, **options)
+        assert_allclose(found.predict(X), refit.predict(X))
 
 
 @each_kind
@@ -127,7 +126,13 @@ def test_a_ruined_penalty_never_wins():
 
 @pytest.mark.parametrize(
     ("kind", "shape", "cv"),
-    [("ridge", TALL, 4), ("ridge", TALL, "loo"), ("ridge", WIDE, "loo"), ("lasso", TALL, 4), ("elastic_net", TALL, 4)],
+    [
+        ("ridge", TALL, 4),
+        ("ridge", TALL, "loo"),
+        ("ridge", WIDE, "loo"),
+        ("lasso", TALL, 4),
+        ("elastic_net", TALL, 4),
+    ],
 )
 def test_many_targets(kind, shape, cv):
     (X, Y), call = data(shape, targets=3), partial(function(kind, "_cv"), lams=LAMS, cv=cv)

@@ -20,30 +20,30 @@ from tests.helpers import HARD
 from tests.plain_penalized import (
     RATIOS,
     TALL,
-    WIDE,
     assert_path_optimal,
     data,
+    each_kind,
+    each_route,
+    each_shape,
     function,
     ridge_by_svd,
     tied,
     weights,
 )
 
-each_kind = pytest.mark.parametrize("kind", RATIOS)
-each_shape = pytest.mark.parametrize("shape", [TALL, WIDE])
-
 
 @each_kind
 @each_shape
 def test_default_paths_are_optimal(kind, shape):
     cases = [data(shape, seed, rho) for seed, rho in enumerate([0, 0.9, 0.999])]
-    cases += [tied(shape, seed) for seed in range(6)] + [hard(*data(shape)) for hard in HARD.values()]
+    cases += [tied(shape, seed) for seed in range(6)] + [
+        hard(*data(shape)) for hard in HARD.values()
+    ]
     for X, y in cases:
         assert_path_optimal(function(kind, "_path")(X, y), X, y, RATIOS[kind])
 
 
-@each_kind
-@each_shape
+@each_route
 def test_paths_with_every_option(kind, shape):
     factor = np.array([0, np.inf, 0, *np.linspace(0.5, 2, shape[1] - 3)])
     for seed in range(4):
@@ -55,8 +55,7 @@ def test_paths_with_every_option(kind, shape):
         assert_path_optimal(path, X, y, RATIOS[kind], **options)
 
 
-@each_kind
-@each_shape
+@each_route
 def test_lams_keep_their_order(kind, shape):
     (X, y), lams = data(shape), [3, 100, 0, 3, np.inf, 1e-4, 1e9]
     path = function(kind, "_path")(X, y, lams)
@@ -102,7 +101,11 @@ def test_columns_in_any_units(kind):
     (X, y), lams = data(TALL), np.geomspace(1e-14, 1e20, 18)
     X *= np.geomspace(1e-9, 1e9, TALL[1])
     path = function(kind, "_path")(X, y, lams)
-    assert_allclose(path.coefs * X.std(0), [function(kind)(X, y, lam).coef * X.std(0) for lam in lams], atol=1e-9)
+    assert_allclose(
+        path.coefs * X.std(0),
+        [function(kind)(X, y, lam).coef * X.std(0) for lam in lams],
+        atol=1e-9,
+    )
 
 
 @each_kind
@@ -150,8 +153,7 @@ def test_max_features(shape):
         jaxreg.lasso_path(X, y, [1e-3], max_features=1)
 
 
-@each_kind
-@each_shape
+@each_route
 def test_many_targets(kind, shape):
     X, Y = data(shape, targets=3)
     path = function(kind, "_path")(X, Y, n_lams=7)
@@ -171,7 +173,9 @@ def test_jit_vmap_and_grad_in_float32(kind):
     assert_allclose(batch.coefs, list(map(lambda X, y: call(X, y).coefs, Xs, ys)), atol=1e-4)
     one = partial(call, Xs[0], ys[0])
     slopes = jax.grad(lambda lams: one(lams).intercepts.sum())(lams)
-    assert_allclose(slopes, (one(lams + 1e-5).intercepts - one(lams - 1e-5).intercepts) / 2e-5, 1e-3)
+    assert_allclose(
+        slopes, (one(lams + 1e-5).intercepts - one(lams - 1e-5).intercepts) / 2e-5, 1e-3
+    )
     assert_array_equal(one(jnp.array([1, -1, np.nan])).status, [0, Status.BAD_LAM, Status.BAD_LAM])
 
 

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import jaxreg
 from tests.conftest import DATA
+from tests.plain_penalized import RATIOS, assert_path_optimal, function
 
 METHODS = {
     "exhaustive": jaxreg.best_subset,
@@ -105,3 +106,32 @@ def test_lasso_is_optimal_on_hard_data(dataset, name):
         slopes, used = 2 * X.T @ (y - fit.predict(X)) / lam, fit.coef != 0
         assert_allclose(slopes[used], np.sign(fit.coef[used]), atol=1e-11 * lam_max / lam)
         assert (np.abs(slopes[~used]) <= 1 + 1e-11 * lam_max / lam).all()
+
+
+def test_islr_ridge(dataset):
+    (X, y, names), entry = dataset("hitters"), PUBLISHED["islr_hitters_ridge"]
+    lam = len(y) * entry["glmnet_lambda"] / y.std()
+    fit = jaxreg.ridge(X, y, lam, standardize=True)
+    assert_model(fit.coef, fit.intercept, names, entry)
+    path = jaxreg.ridge_path(X, y, [1, entry["penalty"]], standardize=True)
+    assert_model(path.coefs[1], path.intercepts[1], names, entry)
+
+
+def test_lars_diabetes(dataset):
+    (X, y, names), entry = dataset("diabetes"), PUBLISHED["lars_diabetes"]
+    lams = np.append(jaxreg.lam_max(X, y) * np.geomspace(1, 1e-4, 3000), 0)
+    coefs = jaxreg.lasso_path(X, y, lams).coefs
+    used, norms = coefs != 0, abs(coefs).sum(1)
+    assert list(names[used.argmax(0).argsort()]) == entry["entry_order"]
+    assert list(names[used[abs(norms - 1000).argmin()]]) == entry["lasso_active_at_l1_norm_1000"]
+    assert list(names[(used[:-1] & ~used[1:]).any(0)]) == entry["lasso_leaves_and_reenters"]
+    assert_allclose(norms[-1], entry["least_squares_l1_norm"], atol=entry["abs_tolerance"])
+
+
+@pytest.mark.parametrize("kind", RATIOS)
+@pytest.mark.parametrize("name", ["gasoline", "eyedata", "ozone44"])
+def test_paths_are_optimal(dataset, name, kind):
+    X, y, _ = dataset(name)
+    for ratio in 1e-3, 1e-9:
+        path = function(kind, "_path")(X, y, n_lams=30, lam_min_ratio=ratio)
+        assert_path_optimal(path, X, y, RATIOS[kind])

@@ -90,4 +90,6 @@ def test_a_path_through_two_sizes_of_working_set():
 @pytest.mark.parametrize("solver", ["fista", "ista"])
 def test_plain_solvers(solver):
     X, y = data(WIDE)
-    assert_allclose(jaxreg.lasso(X, y, 60, solver=solver).coef, jaxreg.lasso(X, y, 60).coef, atol=1e-6)
+    assert_allclose(
+        jaxreg.lasso(X, y, 60, solver=solver).coef, jaxreg.lasso(X, y, 60).coef, atol=1e-6
+    )

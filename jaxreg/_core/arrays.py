@@ -13,9 +13,10 @@ _ON_HOST = np.ndarray, np.generic
 
 
 def has_jax(*trees: Any) -> bool:
-    # Asking about NumPy's types first is several times quicker for them.
-    leaves = jax.tree.leaves(trees)
-    return any(not isinstance(a, _ON_HOST) and isinstance(a, jax.Array) for a in leaves)
+    for leaf in jax.tree_util.tree_leaves(trees):
+        if not isinstance(leaf, _ON_HOST) and isinstance(leaf, jax.Array):
+            return True
+    return False
 
 
 def namespace(*trees: Any) -> Any:

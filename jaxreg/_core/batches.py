@@ -1,5 +1,6 @@
 """How much work goes to the device at once."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -25,9 +26,9 @@ def map_in_batches(f: Callable[[Any], Any], items: Any, size: int) -> Any:
         return jax.vmap(f)(items)
     size = math.ceil(count / math.ceil(count / size))
     # Repeating items to fill the last batch saves compiling `f` again for a remainder.
-    filled = jnp.arange(count + -count % size) % count
-    results = jax.lax.map(f, take(items, filled), batch_size=size)
-    return take(results, slice(count))
+    filled = jnp.arange(count + -count % size).reshape(-1, size) % count
+    results = jax.lax.map(lambda places: jax.vmap(f)(take(items, places)), filled)
+    return jax.tree.map(lambda a: a.reshape(filled.size, *a.shape[2:])[:count], results)
 
 
 def sum_in_batches(f: Callable[[Any], Any], items: Any, wanted: Array, size: int) -> Any:
@@ -57,9 +58,9 @@ def map_batched(
     items = [a if flag else None for a, flag in zip(leaves, jax.tree.leaves(batched), strict=True)]
     own = sum(a.size // len(a) for a in items if a is not None)
     shared = sum(jnp.size(a) for a, item in zip(leaves, items, strict=True) if item is None)
-    size = size or (
-        batch_size(entries) if entries else max(batch_size(own), min(shared // own, 256))
-    )
+    if size is None and entries is None and shared > own:
+        size = max(batch_size(-(-own // 16)), min(shared // own, 256))
+    size = size or batch_size(entries or own)
 
     def one(item: list[Any]) -> Any:
         return f(
@@ -80,6 +81,13 @@ def vmap_in_batches(f: Callable[..., Any], entries: int | None = None) -> Callab
         results = map_batched(f, batched, args, None, entries)
         return results, jax.tree.map(lambda _: True, results)
 
+    return wrapped
+
+
+def vmap_in_batches_unless_differentiated(f: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """As `vmap_in_batches`, whose own derivative has no reverse mode."""
+    wrapped = jax.custom_jvp(vmap_in_batches(f))
+    wrapped.defjvp(functools.partial(jax.jvp, f))
     return wrapped
 
 

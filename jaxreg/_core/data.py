@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax, is_wide_integer, minus, numpy_or_jit, stacked, take
-from jaxreg._core.folds import Folds, make_folds
+from jaxreg._core.folds import Folds, make_folds, padded
 from jaxreg._core.modes import Mode
 from jaxreg._core.moments import Rows, moments
 from jaxreg._core.problem import (
@@ -51,19 +51,27 @@ class Data(NamedTuple):
         return result if self.names is None else dataclasses.replace(result, columns=self.names)
 
     def problems(self, keep_validation_rows: bool = False) -> Problems:
+        keeps = keep_validation_rows or self.is_wide
         problems = _reduce(
-            self.rows,
-            self.validation,
-            self.folds,
+            _padded(self.rows) if self.is_wide else self.rows,
+            _padded(self.validation) if keeps and self.validation else self.validation,
+            jax.tree.map(padded, self.folds) if self.is_wide else self.folds,
             self.origin,
             fit_intercept=self.fit_intercept,
             is_wide=self.is_wide,
-            keep_validation_rows=keep_validation_rows or self.is_wide,
+            keep_validation_rows=keeps,
         )
         # A bad value reaches its column's scale, which spares sound data a pass to look for one.
         if not has_jax(problems.whole.x_scale) and not np.isfinite(problems.whole.x_scale).all():
             checks.finite("X", self.rows.X)
         return problems
+
+
+def _padded(rows: Rows) -> Rows:
+    """Rows that a kernel sees, unless they are traced or so many that a copy would matter."""
+    if has_jax(rows) or rows.X.size + rows.y.size > 2**23:
+        return rows
+    return rows.take(padded(np.arange(len(rows.y))))
 
 
 def _factored_folds(rows: Rows, folds: Folds, fit_intercept: bool) -> tuple[Problem, Problem]:
@@ -137,10 +145,10 @@ def read_data(
     if validation is not None:
         validation = _read_validation(validation, names, rows, many_targets)
     folds = None if cv is None else make_folds(cv, rows.y)
-    side = d if wide_side is None else wide_side(n if folds is None else folds.most_training(n))
-    _refuse_too_large(n, d, side, 1 if folds is None else len(folds.test))
     counted = rows.weight > 0 if isinstance(rows.weight, np.ndarray) else np.ones(n, bool)
     fewest_rows = int(counted.sum()) if folds is None else _fewest_rows(folds, counted)
+    side = d if wide_side is None else wide_side(max(fewest_rows, n // 2))
+    _refuse_too_large(n, d, side, 1 if folds is None else len(folds.test))
     if side < d and folds is not None:
         folds = folds.with_training(n)
 

@@ -27,14 +27,18 @@ class Folds(NamedTuple):
         test = count(self.test)
         return counted.sum() - test if self.train is None else count(self.train), test
 
-    def most_training(self, n: int) -> int:
-        return int(self.sizes(np.ones(n, bool))[0].max())
-
     def with_training(self, n: int) -> "Folds":
         """With the training rows listed."""
         if self.train is not None:
             return self
         return Folds(self.test, _table([np.setdiff1d(np.arange(n), test) for test in self.test]))
+
+
+def padded(index: np.ndarray) -> np.ndarray:
+    """To one of eight lengths in each octave, so that a new length seldom needs compiling."""
+    step = max(16, 2 ** index.shape[-1].bit_length() // 16)
+    widths = [(0, 0)] * (index.ndim - 1) + [(0, -index.shape[-1] % step)]
+    return np.pad(index, widths, constant_values=PADDING)
 
 
 def make_folds(cv: Any, y: Array) -> Folds:

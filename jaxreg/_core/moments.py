@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 import jax
 
-from jaxreg._core.arrays import Array, column_squares, dot, has_jax, namespace, stacked, take
+from jaxreg._core.arrays import Array, column_squares, has_jax, namespace, stacked, take
+from jaxreg._core.batches import vmap_in_batches_unless_differentiated
 from jaxreg._core.folds import PADDING
 from jaxreg._core.products import Products, by_target
+from jaxreg._core.row_sums import sum_over_rows
 
 _SAMPLED_ROWS = 64
 
@@ -85,23 +87,33 @@ def centre(values: Array, weight: Array, total: Array) -> tuple[Array, Mean]:
     # Starting from a row that counts makes a constant column exactly zero.
     anchor = values[weight.argmax()]
     values = values - anchor
-    remainder = _sum_over_rows(weight, values) / total
+    remainder = sum_over_rows(weight, values) / total
     values -= remainder
     return values, Mean(anchor, remainder)
 
 
+def weighted_squares(weight: Array | None, y: Array) -> Array:
+    if weight is None:
+        return column_squares(y) if y.ndim > 1 else (y * y).sum()
+    return sum_over_rows(weight, y * y)
+
+
 def moments(rows: Rows) -> Moments:
+    return (vmap_in_batches_unless_differentiated(_moments) if has_jax(rows) else _moments)(rows)
+
+
+def _moments(rows: Rows) -> Moments:
     weight, total = rows.weights()
     y, y_mean = centre(rows.y, weight, total)
-    count, yy = (weight > 0).sum().astype(y.dtype), _sum_over_rows(weight, y * y)
+    count, yy = (weight > 0).sum().astype(y.dtype), weighted_squares(rows.weight, y)
 
     def products(X: Array) -> Products:
         wX = X if rows.weight is None else weight[:, None] * X  # NumPy halves the work of X.T @ X
-        return Products(_sum_over_rows(wX, X), _sum_over_rows(y, wX), yy)
+        return Products(sum_over_rows(wX, X), sum_over_rows(y, wX), yy)
 
     # Means that are smaller than the spread can be taken off afterwards, which saves a copy of X.
     if _looks_centred(rows):
-        mean = _sum_over_rows(weight, rows.X) / total
+        mean = sum_over_rows(weight, rows.X) / total
         centred = products(rows.X).with_row(mean, 0 * y_mean.remainder, -total)
         if (total * mean**2 <= centred.squares).all():
             return Moments(count, total, Mean(0 * mean, mean), y_mean, centred)
@@ -114,23 +126,6 @@ def _looks_centred(rows: Rows) -> bool:
         return False
     sample = rows.X[:: len(rows.X) // _SAMPLED_ROWS]
     return bool((3 * sample.sum(0) ** 2 < len(sample) * column_squares(sample)).all())
-
-
-def _sum_over_rows(A: Array, B: Array) -> Array:
-    """AᵀB for a matrix or vector each, in chunks, as rounding error piles up along a long sum.
-
-    BLAS splits its sums itself, but XLA does not when the matrices are narrow. A small product
-    goes to BLAS in pieces too small to wake its threads, which would spin on the cores XLA needs.
-    """
-    n, entries = len(A), A.size * B.size // len(A) ** 2
-    chunk = max(4 * A.size // n, 64 if has_jax(A) else 2**15)
-    if not has_jax(A) and entries <= 2**13 and n * entries < 2**22:
-        chunk = min(chunk, 2**18 // entries)
-    if n <= chunk * (1 + has_jax(A)):
-        return dot(A.T, B)
-    rest = n % chunk
-    a, b = (M[rest:].reshape(n // chunk, chunk, -1) for M in (A, B))
-    return dot(a.mT, b).sum(0).reshape(A.shape[1:] + B.shape[1:]) + dot(A[:rest].T, B[:rest])
 
 
 def moments_of_parts(rows: Rows, table: Array) -> Moments:

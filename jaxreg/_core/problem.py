@@ -15,6 +15,7 @@ from jaxreg._core.moments import (
     moments,
     moments_of_parts,
     sums_of_others,
+    weighted_squares,
 )
 from jaxreg._core.products import Factored, by_target
 from jaxreg._core.results import Anchor
@@ -110,13 +111,13 @@ def factored_problem(rows: Rows, fit_intercept: bool) -> Problem:
     root, count = safe_sqrt(weight), (weight > 0).sum().astype(y.dtype)
     if rows.weight is not None:
         Z *= root[:, None]
-    spreads = column_squares(Z), dot(weight, y * y)
+    spreads = column_squares(Z), weighted_squares(rows.weight, y)
     frame = _frame(spreads, (x_mean, y_mean), total, count, fit_intercept)
     if not fit_intercept:
         return factored_held_out(rows, frame)
     Z *= 1 / frame.x_scale
     return frame._replace(
-        products=Factored(Z, (y / frame.y_scale).T * root, root, root / total**0.5)
+        products=Factored(Z, (y / frame.y_scale).T * root, root, root / total**0.5, frame.spread)
     )
 
 
@@ -129,7 +130,9 @@ def factored_held_out(rows: Rows, fitted: Problem) -> Problem:
     Z *= 1 / fitted.x_scale
     y = ((rows.y - fitted.y_centre) / fitted.y_scale).T * root
     count = (weight > 0).sum().astype(y.dtype)
-    return fitted._replace(products=Factored(Z, y, root, 0 * root), weight=total, count=count)
+    return fitted._replace(
+        products=Factored(Z, y, root, 0 * root, column_squares(Z)), weight=total, count=count
+    )
 
 
 def split_moments(

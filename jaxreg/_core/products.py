@@ -71,10 +71,7 @@ class Factored(NamedTuple):
     y: Array
     root: Array
     constant: Array  # the unit vector that centring took out of every column, or else zeros
-
-    @property
-    def squares(self) -> Array:
-        return column_squares(self.Z)
+    squares: Array  # by column
 
     @property
     def xy(self) -> Array:
@@ -105,10 +102,10 @@ class Factored(NamedTuple):
         return (self.y - self.fitted(w)) ** 2
 
     def in_basis(self, W: Array) -> "Factored":
-        return self._replace(Z=dot(self.Z, W))
+        return self._replace(Z=(Z := dot(self.Z, W)), squares=column_squares(Z))
 
     def on(self, columns: Array) -> "Factored":
-        return self._replace(Z=self.Z[:, columns])
+        return self._replace(Z=self.Z[:, columns], squares=self.squares[columns])
 
     def multiplied_out(self) -> Products:
         return Products(dot(self.Z.T, self.Z), self.xy, self.yy)

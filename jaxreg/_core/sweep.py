@@ -129,7 +129,8 @@ def restricted(G: Array, mask: Array) -> Array:
 
 
 def cholesky(G: Array) -> Array:
-    return jax.lax.linalg.cholesky(G, symmetrize_input=False)
+    # LAPACK stores by columns, so it can take the transpose as it stands.
+    return jax.lax.linalg.cholesky(G.T, symmetrize_input=False)
 
 
 def most_inflation(like: Array) -> float:

@@ -62,7 +62,8 @@ def check_factor(model: Model, data: Data) -> None:
     d = data.rows.X.shape[1]
     if model.factor is not None and model.factor.shape != (d,):
         raise ValueError(
-            f"penalty_factor has shape {model.factor.shape}. Pass one value per column, of shape ({d},)."
+            f"penalty_factor has shape {model.factor.shape}. "
+            f"Pass one value per column, of shape ({d},)."
         )
 
 
@@ -79,7 +80,8 @@ def split_lam(model: Model, lam: Array, data: Data) -> tuple[Model, Array]:
     if targets and (lam.ndim != 2 or len(lam) not in (1, *targets) or lam.shape[1] not in (1, d)):
         raise ValueError(
             f"lam has shape {lam.shape}, and y has several targets. Pass one number, shape "
-            f"({targets[0]}, 1) for one per target, (1, {d}) for one per column, or ({targets[0]}, {d})."
+            f"({targets[0]}, 1) for one per target, (1, {d}) for one per column, "
+            f"or ({targets[0]}, {d})."
         )
     lam = lam[0] if targets and len(lam) == 1 else lam
     if lam.shape[-1] == 1:

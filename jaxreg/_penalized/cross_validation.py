@@ -44,7 +44,7 @@ def ridge_cv(
     Args:
         cv: A number of contiguous folds (5 by default), one fold label per row, a splitter, or
             (train, test) index pairs. For ridge, "loo" leaves out each row in turn, exactly and at
-            the cost of one fit. Every fold uses the same `lams`, and the result is fitted on all rows.
+            the cost of one fit. Every fold uses the same `lams`, and all rows give the final fit.
         validation: Held-out rows in place of `cv`, as `(X, y)` or `(X, y, weights)`. They are
             never fitted.
         per_target: Whether each of several targets gets its own penalty. Otherwise they share the
@@ -168,6 +168,8 @@ def _choose(
         "fit_intercept": data.fit_intercept,
     }
     result = data.run(_kernel, problems, model, grid, **options)
+    if scored_by == "leave-one-out" and not per_target:  # whose rows may have been padded
+        result = dataclasses.replace(result, fold_scores=result.fold_scores[: len(data.rows.y)])
     return dataclasses.replace(result, fit=data.finished(result.fit))
 
 

@@ -46,9 +46,15 @@ def _descend(q: Quadratic, w: Array, tol: Array, max_iter: Array, *, solver: Sol
     # Where the problem is well conditioned, FISTA itself reaches rounding error.
     steps = jnp.minimum(max_iter - n_iter, _EXACT_STEPS_PER_COLUMN * len(w))
     exactly = vmap_in_batches(functools.partial(_exactly, solver=solver), q.design[0].size)
-    w, n_exact, ruined = exactly(q, w, largest, steps, ~is_easy | unfinished(w))
-
     correlations = q.correlations(w)
+    wanted = ~is_easy | (q.excess(w, correlations) > 0).any() & (solver == "auto")
+
+    def sharpened(state: tuple) -> tuple:
+        w, n_exact, ruined = exactly(q, state[0], largest, steps, wanted)
+        return w, q.correlations(w), n_exact, ruined
+
+    start = w, correlations, jnp.int32(0), jnp.bool_(False)
+    w, correlations, n_exact, ruined = only_if(wanted, sharpened, start)
     gap, optimal = q.gap(w, correlations), ~(q.excess(w, correlations) > slack(w)).any()
     converged = (gap <= tol) & (optimal | (solver != "auto"))
     status = worst(

@@ -74,16 +74,15 @@ def factorise_wide(rows: Factored, l2: Array | None, mask: Array) -> Dual:
         solved, ruined = independent(M, used)
         return cholesky(restricted(M, solved)), scale * solved, ruined
 
-    root, scale, ruined = jax.lax.cond(
-        used.any(), own_system, lambda: (eye, 0 * eye[0], used[0] & False)
-    )
+    unused = jnp.eye(len(used), dtype=Z.dtype), jnp.zeros(len(used), Z.dtype), jnp.bool_(False)
+    root, scale, ruined = jax.lax.cond(used.any(), own_system, lambda: unused)
     solved = in_K.at[columns].max(scale > 0)
     return Dual(rows, inverse_l2, K_root, root, columns, scale, solved, ruined | swamped)
 
 
 def _unknowns(rows: Factored, l2: Array, mask: Array) -> tuple[Array, Array]:
     """n places in ascending order, and which of them are used."""
-    n, candidates = len(rows.Z), mask & (rows.squares > 0)
+    n, candidates = min(rows.Z.shape), mask & (rows.squares > 0)
     free = _spanning(rows.Z, candidates & (l2 == 0))
     l2 = jnp.where(free | candidates & (l2 > 0), l2, jnp.inf)
     columns = jnp.sort(largest(-jnp.log(l2), n))
@@ -95,7 +94,7 @@ def _spanning(Z: Array, mask: Array) -> Array:
 
     def drop_dependent(state: tuple[Array, Array]) -> tuple[Array, Array]:
         mask, _ = state
-        first = largest(mask, len(Z))
+        first = largest(mask, min(Z.shape))
         G = dot(Z[:, first].T, Z[:, first])
         basis, _ = independent(G, mask[first])
         B = Z[:, first] * basis

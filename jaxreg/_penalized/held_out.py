@@ -103,7 +103,9 @@ def _over_spectra(
     errors, ruined = over_spectra(
         train.products, model.penalty(train.first_target()), lams, evaluate
     )
-    mean, by_row = jax.tree.map(lambda a: jnp.where(ruined, jnp.inf, a.T).T, (errors.mean, errors.by_row))
+    mean, by_row = jax.tree.map(
+        lambda a: jnp.where(ruined, jnp.inf, a.T).T, (errors.mean, errors.by_row)
+    )
     return errors._replace(mean=mean, by_row=by_row)
 
 

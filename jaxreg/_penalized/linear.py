@@ -6,8 +6,9 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 
 from jaxreg._core.arrays import Array
+from jaxreg._core.batches import only_if
 from jaxreg._core.products import Factored, Products
-from jaxreg._core.sweep import cholesky, independent, restricted
+from jaxreg._core.sweep import cholesky, independent, most_inflation, restricted
 from jaxreg._penalized.dual import Dual, factorise_wide
 from jaxreg._penalized.quadratic import Quadratic
 
@@ -30,5 +31,10 @@ def factorise(q: Quadratic, mask: Array, is_definite: bool = False) -> Primal | 
     if isinstance(q.design, Factored):
         return factorise_wide(q.design, q.l2, mask)
     H = q.design.xx if q.l2 is None else q.design.xx + jnp.diag(q.l2)
-    solved, ruined = (mask, False) if is_definite else independent(H, mask)
+    solved, ruined = mask, jnp.bool_(False)
+    if not is_definite:
+        is_clear = q.l2 is not None and ((q.l2 > 2 / most_inflation(H)) | ~mask).all()
+        solved, ruined = only_if(
+            jnp.logical_not(is_clear), lambda s: independent(H, s[0]), (solved, ruined)
+        )
     return Primal(q.design, cholesky(restricted(H, solved)), solved, ruined)

@@ -62,7 +62,7 @@ def _decompose(system: Primal | Dual, l2: Array, ratios: Array) -> Spectrum:
 
 
 def _eigh(M: Array) -> tuple[Array, Array]:
-    values, vectors = jnp.linalg.eigh(jnp.nan_to_num(M))
+    values, vectors = jnp.linalg.eigh(jnp.nan_to_num(M).T, symmetrize_input=False)
     return values.clip(0, 1), vectors
 
 

@@ -23,9 +23,10 @@ def capacity(n: int) -> int:
     return max(2 * n, 256)
 
 
-def _sizes(n: int) -> list[int]:
+def _sizes(n: int, d: int) -> list[int]:
     """Shapes are static, so the set grows by moving on to the loop for the next size."""
-    return [size for size in (capacity(n) // 16, capacity(n) // 4, capacity(n)) if size >= 200]
+    most = min(capacity(n), d)
+    return [size for size in (most // 16, most // 4) if size >= 200] + [most]
 
 
 def _urgency(q: Quadratic, w: Array, correlations: Array) -> Array:
@@ -36,8 +37,8 @@ def _urgency(q: Quadratic, w: Array, correlations: Array) -> Array:
 
 def descend_wide(q: Quadratic, w: Array, tol: Array, max_iter: Array) -> Solution:
     n, d = q.design[0].shape
-    sizes = _sizes(n)
-    if q.l2 is not None:  # the elastic net may use every column
+    sizes = _sizes(n, d)
+    if q.l2 is not None and sizes[-1] < d:  # the elastic net may use every column
         sizes += [8 * sizes[-1], d] if 16 * sizes[-1] < d else [d]
 
     def next_round(
@@ -129,7 +130,7 @@ def follow_wide(
 
     def goes_on(size: int, s: _Progress) -> Array:
         used = (last(s) != 0).sum()
-        has_room = (used <= size // 2) & (s.stalls == 0) | (size == capacity(n))
+        has_room = (used <= size // 2) & (s.stalls == 0) | (size == _sizes(n, d)[-1])
         is_small = (used <= max_features) | ~_passed_limit(s)
         return (s.done < count) & (s.stalls < _MOST_STALLS) & has_room & is_small
 
@@ -145,7 +146,7 @@ def follow_wide(
         entry / entry.max() - 1,
         jnp.int32(0),
     )
-    for size in _sizes(n):
+    for size in _sizes(n, d):
         s = jax.lax.while_loop(
             functools.partial(goes_on, size), functools.partial(next_round, size), s
         )
