@@ -20,13 +20,16 @@ JOBS = {
 }
 
 
+def peak_mib():
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 2**20
+
+
 def measure(name):
     d, options = JOBS[name]
     X, y = make(max(1000, 2 * d), d, 6)
     run = once(lambda: jaxreg.best_subset(X, y, progress=False, **options))
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return f"{name:28}{readable(run.seconds):>8} with compilation{peak / 2**20:6.0f} MiB"
+    return f"{name:28}{readable(run.seconds):>8} with compilation{peak_mib():6.0f} MiB"
 
 
 if __name__ == "__main__":

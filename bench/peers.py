@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.timing import Run, warm
+from bench import timing
+from bench.timing import Run
 
 PATIENCE = 600  # seconds, for a peer in R
 
@@ -22,6 +23,13 @@ def _module(name):
         return importlib.import_module(name)
     except ImportError as error:
         raise NotInstalled from error
+
+
+def warm(call):
+    """The faster of one BLAS thread and all, as the threads of NumPy and SciPy can collide."""
+    with _module("threadpoolctl").threadpool_limits(1):
+        alone = timing.warm(call)
+    return min(alone, timing.warm(call), key=lambda run: run.seconds)
 
 
 def _rscript(package, script, X, y, *arguments):
@@ -58,7 +66,7 @@ def sklearn_forward(X, y, k, cv):
     model = _module("sklearn.linear_model").LinearRegression()
     options = {"n_features_to_select": k, "cv": cv, "scoring": "neg_mean_squared_error"}
     runs = [
-        warm(lambda jobs=jobs: selector(model, n_jobs=jobs, **options).fit(X, y))
+        timing.warm(lambda jobs=jobs: selector(model, n_jobs=jobs, **options).fit(X, y))
         for jobs in (None, -1)
     ]
     seconds, fitted, _ = min(runs, key=lambda run: run.seconds)
@@ -69,7 +77,7 @@ def mlxtend_forward(X, y, k, cv):
     selector = _module("mlxtend.feature_selection").SequentialFeatureSelector
     model = _module("sklearn.linear_model").LinearRegression()
     options = {"k_features": k, "cv": cv, "scoring": "neg_mean_squared_error", "n_jobs": -1}
-    seconds, fitted, _ = warm(lambda: selector(model, **options).fit(X, y))
+    seconds, fitted, _ = timing.warm(lambda: selector(model, **options).fit(X, y))
     best = {size: (set(s["feature_idx"]), -s["avg_score"]) for size, s in fitted.subsets_.items()}
     return Run(seconds, best)
 

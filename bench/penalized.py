@@ -26,7 +26,7 @@ def _coef_difference(ours, theirs):
 
 
 def _l1_job(name, ours, rivals, problems, allowed, target, ratio=1):
-    """`problems` are (X, y, lam). Each rival runs at the loosest tolerance that reaches `allowed`."""
+    """`problems` are (X, y, lam). A rival gets the loosest tolerance that reaches `allowed`."""
 
     def measures(answer):
         coefs = _coefs(answer).reshape(len(problems), -1)

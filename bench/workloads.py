@@ -1,4 +1,4 @@
-"""The timed jobs of the searches: our call, its rivals, and how their answers are compared with ours."""
+"""The timed jobs of the searches: our call, its rivals, and how answers are compared."""
 
 import collections
 import itertools

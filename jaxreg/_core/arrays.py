@@ -83,6 +83,12 @@ def take(tree: Any, index: Any) -> Any:
     return jax.tree.map(lambda a: a[index], tree)
 
 
+def put(tree: Any, batch: Any, start: Array) -> Any:
+    return jax.tree.map(
+        lambda a, new: jax.lax.dynamic_update_slice_in_dim(a, new, start, 0), tree, batch
+    )
+
+
 def is_wide_integer(array: Array) -> bool:
     """Can it hold whole numbers that a float32 cannot?"""
     return array.dtype.kind in "iu" and array.dtype.itemsize >= 4

@@ -25,10 +25,19 @@ def map_in_batches(f: Callable[[Any], Any], items: Any, size: int) -> Any:
     if count <= size:
         return jax.vmap(f)(items)
     size = math.ceil(count / math.ceil(count / size))
-    # Repeating items to fill the last batch saves compiling `f` again for a remainder.
-    filled = jnp.arange(count + -count % size).reshape(-1, size) % count
-    results = jax.lax.map(lambda places: jax.vmap(f)(take(items, places)), filled)
-    return jax.tree.map(lambda a: a.reshape(filled.size, *a.shape[2:])[:count], results)
+
+    def batch(start: Array) -> Any:
+        part = jax.tree.map(lambda a: jax.lax.dynamic_slice_in_dim(a, start, size), items)
+        return jax.vmap(f)(part)
+
+    def joined(a: Array) -> Array:
+        a, spare = a.reshape(len(a) * size, *a.shape[2:]), -count % size
+        return jnp.concatenate([a[:-size], a[spare - size :]]) if spare else a
+
+    # The last batch overlaps the one before, which saves compiling `f` again for a remainder.
+    return jax.tree.map(
+        joined, jax.lax.map(batch, jnp.arange(0, count, size).clip(0, count - size))
+    )
 
 
 def sum_in_batches(f: Callable[[Any], Any], items: Any, wanted: Array, size: int) -> Any:

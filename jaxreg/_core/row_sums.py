@@ -1,4 +1,4 @@
-"""Sums over the rows of the data, which is all the arithmetic that a tall problem spends on them."""
+"""Sums over the rows of the data, which are all that a tall problem needs of them."""
 
 import numpy as np
 from scipy.linalg import blas
@@ -31,7 +31,7 @@ def sum_over_rows(A: Array, B: Array) -> Array:
 
 
 def _by_blas(A: np.ndarray, B: np.ndarray) -> np.ndarray:
-    """SciPy's, whose threads JAX's factorisations use. NumPy's would stall those for up to 0.1 s."""
+    """SciPy's, whose threads JAX's factorisations use. NumPy's can stall those for 0.1 s."""
 
     def by_columns(M: np.ndarray) -> tuple[np.ndarray, bool]:
         return (M, False) if M.flags.f_contiguous else (M.T, True)

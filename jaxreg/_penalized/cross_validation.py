@@ -1,22 +1,14 @@
 """Choosing a penalty by held-out error, as users call it."""
 
 import dataclasses
-import functools
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-
 from jaxreg._core import checks
-from jaxreg._core.arrays import standard_error
-from jaxreg._core.data import Problems
 from jaxreg._core.results import CrossValidated
-from jaxreg._core.status import Status, nan_if
 from jaxreg._penalized import arguments
 from jaxreg._penalized.arguments import MAX_ITER, TOL
-from jaxreg._penalized.fitting import fit_kernel
+from jaxreg._penalized.choice import LEAVE_ONE_OUT, choose
 from jaxreg._penalized.grid import Grid, read_grid
-from jaxreg._penalized.held_out import Errors, held_out_errors, leave_one_out_errors
 from jaxreg._penalized.model import Model, Solver
 
 _FOLDS = 5
@@ -149,92 +141,25 @@ def _choose(
         if len(X) < 2:
             raise ValueError('cv is "loo", which needs at least 2 rows. Pass more rows.')
         # With standardize each row that is left out changes the penalty, so no formula holds.
-        cv, scored_by = (len(X), scored_by) if model.standardize else (None, "leave-one-out")
+        cv, scored_by = (len(X), scored_by) if model.standardize else (None, LEAVE_ONE_OUT)
     elif cv is None and validation is None:
         cv = _FOLDS
     data = arguments.read_model_data(
         model, X, y, weight, fit_intercept, validation, cv, others=grid.lams
     )
     arguments.check_factor(model, data)
-    if scored_by == "leave-one-out" and not data.is_wide:
+    if scored_by == LEAVE_ONE_OUT and not data.is_wide:
         data = data._replace(validation=data.rows)
     problems = data.problems(keep_validation_rows=True)
     if data.folds is None:
-        problems = problems._replace(train=None)  # which is the whole
+        problems = problems._replace(train=None)
     per_target = per_target and data.rows.y.ndim == 2
     options = {
         "scored_by": scored_by,
         "per_target": per_target,
         "fit_intercept": data.fit_intercept,
     }
-    result = data.run(_kernel, problems, model, grid, **options)
-    if scored_by == "leave-one-out" and not per_target:  # whose rows may have been padded
+    result = data.run(choose, problems, model, grid, **options)
+    if scored_by == LEAVE_ONE_OUT and not per_target:  # whose rows may have been padded
         result = dataclasses.replace(result, fold_scores=result.fold_scores[: len(data.rows.y)])
     return dataclasses.replace(result, fit=data.finished(result.fit))
-
-
-@functools.partial(jax.jit, static_argnames=("scored_by", "per_target", "fit_intercept"))
-def _kernel(
-    problems: Problems,
-    model: Model,
-    grid: Grid,
-    *,
-    scored_by: str,
-    per_target: bool,
-    fit_intercept: bool,
-) -> CrossValidated:
-    lams = grid.values(problems.whole, model)
-    (whole, train, test), fixed, values = jax.lax.stop_gradient((problems, model, lams))
-    fold_scores = None
-    if scored_by == "leave-one-out":
-        errors = leave_one_out_errors(
-            fixed, whole, test or whole, values, per_target, fit_intercept
-        )
-        fold_scores = None if per_target else errors.by_row.T * whole.count
-    elif train is None:
-        errors = held_out_errors(fixed, whole, test, values, per_target)
-    else:
-        folds = jax.lax.map(
-            lambda fold: held_out_errors(fixed, *fold, values, per_target), (train, test)
-        )
-        fold_scores, count = folds.mean, len(folds.mean)
-        se = standard_error(fold_scores / count, jnp.full(count, 1 / count, lams.dtype))
-        errors = Errors(fold_scores.mean(0), se, None, folds.unconverged.any(0))
-
-    least, column = errors.mean.min(0), lams[:, None] if per_target else lams
-    lam = jnp.where(errors.mean == least, column, 0).max(0)
-    best = ((errors.mean == least) & (column == lam)).argmax(0)
-    within = least + jnp.nan_to_num(jnp.take_along_axis(errors.se, best[None], 0)[0])
-    lam_1se = jnp.where(errors.mean <= within, column, 0).max(0)
-
-    status = jnp.maximum(
-        jnp.where(
-            least < jnp.inf,
-            errors.unconverged.any(0) * int(Status.NOT_CONVERGED),
-            int(Status.ILL_CONDITIONED),
-        ),
-        model.status(lams),
-    )
-    for part in whole, train, test:
-        status = status if part is None else jnp.maximum(status, part.status())
-    is_bad = status > Status.NOT_CONVERGED
-    fit = fit_kernel(problems.whole, model, lam)
-    status = jnp.maximum(status, fit.status).astype(jnp.int32)
-    coef = nan_if(is_bad[..., None], fit.coef)
-    anchor = fit.anchor._replace(prediction=nan_if(is_bad, fit.anchor.prediction))
-    fit = dataclasses.replace(
-        fit,
-        status=jnp.where(is_bad, status, fit.status),
-        anchor=anchor,
-        coef=coef,
-        intercept=nan_if(is_bad, fit.intercept),
-    )
-
-    failed = is_bad if per_target else is_bad.all()
-    lam, lam_1se = (
-        nan_if(failed, a)[..., None] if per_target else nan_if(failed, a) for a in (lam, lam_1se)
-    )
-    scores, se = nan_if(failed, errors.mean), jnp.where(errors.mean < jnp.inf, errors.se, jnp.inf)
-    return CrossValidated(
-        status, anchor, lams, scores, fold_scores, nan_if(failed, se), lam, lam_1se, fit, scored_by
-    )

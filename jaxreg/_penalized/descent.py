@@ -1,20 +1,22 @@
 """The LASSO and the elastic net by ISTA, by FISTA, and by FISTA with an exact finish."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, dot
 from jaxreg._core.batches import only_if, vmap_in_batches
-from jaxreg._core.products import Design, Products
+from jaxreg._core.products import Products
 from jaxreg._core.status import Status, flag, worst
 from jaxreg._core.sweep import cholesky
 from jaxreg._penalized.active_set import finish
+from jaxreg._penalized.heavy_ball import roll
 from jaxreg._penalized.linear import factorise
 from jaxreg._penalized.model import Solver
-from jaxreg._penalized.proximal import proximal_loop, shrink
+from jaxreg._penalized.proximal import proximal_loop
 from jaxreg._penalized.quadratic import Quadratic, Solution, slack
 
 _HANDOVER_EXCESS, _HANDOVER_ITER = 1e-6, 1000  # FISTA has usually found the support by then
@@ -28,12 +30,21 @@ def descend(q: Quadratic, w: Array, tol: Array, max_iter: Array, solver: Solver)
 
 
 def _descend(q: Quadratic, w: Array, tol: Array, max_iter: Array, *, solver: Solver) -> Solution:
-    largest = _largest_eigenvalue(q.design, len(w))
-    decay = 1 if q.l2 is None else largest / (largest + q.l2)
-    is_easy = _eigenvalues_exceed(q, largest / _EASY_CONDITION)
+    largest = 1.05 * jnp.maximum(_largest_eigenvalue(q.design.times, w), 1)  # as that falls short
+    least, w, n_rolled = largest / _EASY_CONDITION, jnp.where(q.kept, w, 0), 0
+    is_easy = jnp.bool_(False) if q.l2 is None else ((q.l2 >= least) | ~q.kept).all()
+    if isinstance(q.design, Products):
+        G = q.design.xx + jnp.diag(q.design.squares == 0)
+        is_definite = jnp.isfinite(cholesky(G - least * jnp.eye(len(w), dtype=w.dtype))[-1, -1])
+        is_easy |= is_definite
+        if solver == "auto":
+            top = _largest_eigenvalue(lambda v: largest * v - dot(v, G), w)
+            least = jnp.maximum(least, 0.98 * largest - top)
+            w, n_rolled = roll(q, w, least, 1.03 * largest, max_iter * is_definite)
+            max_iter -= n_rolled
 
     def step(w: Array) -> Array:
-        return shrink(w + q.design.correlations(w) / largest, q.l1 / (2 * largest)) * decay
+        return q.prox(w + q.design.correlations(w) / largest, 1 / largest)
 
     def unfinished(w: Array) -> Array:
         if solver != "auto":
@@ -41,9 +52,9 @@ def _descend(q: Quadratic, w: Array, tol: Array, max_iter: Array, *, solver: Sol
         return q.excess(w, q.correlations(w)).max() > jnp.where(is_easy, 0, _HANDOVER_EXCESS)
 
     steps = jnp.minimum(max_iter, _HANDOVER_ITER) if solver == "auto" else max_iter
-    w, n_iter = proximal_loop(step, unfinished, jnp.where(q.kept, w, 0), steps, solver != "ista")
+    w, n_iter = proximal_loop(step, unfinished, w, steps, solver != "ista")
 
-    # Where the problem is well conditioned, FISTA itself reaches rounding error.
+    # Where the problem is well conditioned, those steps reach rounding error.
     steps = jnp.minimum(max_iter - n_iter, _EXACT_STEPS_PER_COLUMN * len(w))
     exactly = vmap_in_batches(functools.partial(_exactly, solver=solver), q.design[0].size)
     correlations = q.correlations(w)
@@ -61,7 +72,7 @@ def _descend(q: Quadratic, w: Array, tol: Array, max_iter: Array, *, solver: Sol
         flag(Status.NOT_CONVERGED, ~converged), flag(Status.ILL_CONDITIONED, ruined & converged)
     )
     w = jnp.where((abs(w) * (1 + (0 if q.l2 is None else q.l2)) > slack(w) / 4) | (q.l1 == 0), w, 0)
-    return Solution(w, gap, n_iter + n_exact, status)
+    return Solution(w, gap, n_rolled + n_iter + n_exact, status)
 
 
 def _exactly(
@@ -87,19 +98,12 @@ def _exactly(
     return only_if(wanted, run, (w, jnp.int32(0), jnp.bool_(False)))
 
 
-def _eigenvalues_exceed(q: Quadratic, least: Array) -> Array:
-    by_penalty = jnp.bool_(False) if q.l2 is None else ((q.l2 >= least) | ~q.kept).all()
-    if not isinstance(q.design, Products):
-        return by_penalty
-    G = q.design.xx + jnp.diag((q.design.squares == 0) * (1 + least) - least)
-    return by_penalty | jnp.isfinite(cholesky(G)[-1, -1])
-
-
-def _largest_eigenvalue(design: Design, d: int) -> Array:
-    """By power iteration, with a margin, as that falls short. FISTA survives a quarter too low."""
-    start = np.random.default_rng(0).standard_normal(d).astype(design[0].dtype)
+def _largest_eigenvalue(times: Callable[[Array], Array], like: Array) -> Array:
+    """By power iteration. FISTA survives an estimate that is a quarter too low."""
+    start = np.random.default_rng(0).standard_normal(len(like)).astype(like.dtype)
 
     def step(_: Array, v: Array) -> Array:
-        return design.times(v / jnp.maximum(jnp.linalg.norm(v), jnp.finfo(v.dtype).tiny))
+        v = times(times(v))
+        return v * jax.lax.rsqrt(jnp.maximum(dot(v, v), jnp.finfo(v.dtype).tiny))
 
-    return 1.05 * jnp.maximum(jnp.linalg.norm(jax.lax.fori_loop(0, 20, step, start)), 1)
+    return jnp.linalg.norm(times(jax.lax.fori_loop(0, 10, step, start)))

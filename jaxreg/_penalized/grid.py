@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array
+from jaxreg._core.data import read_data
 from jaxreg._core.problem import Problem
 from jaxreg._core.status import Status, flag, nan_if, worst
 from jaxreg._penalized import arguments
@@ -18,6 +19,7 @@ from jaxreg._penalized.linear import factorise
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.quadratic import slack
 from jaxreg._penalized.spectrum import halving_lams
+from jaxreg._penalized.working_sets import capacity
 
 _LEAST_L1_RATIO = 1e-3  # for the top of a grid, which would otherwise go to inf
 
@@ -53,7 +55,11 @@ def lam_max(
         arguments.ridge_model(standardize), kind="elastic_net", l1_ratio=ratio
     )
     model = arguments.with_factor(model, penalty_factor)
-    data = arguments.read_model_data(model, X, y, sample_weight, fit_intercept, others=None)
+    # With no unpenalised columns to fit first, Xᵀy is enough, and a large XᵀX would be wasted.
+    side = capacity if model.standardize or penalty_factor is not None else lambda n: capacity(0)
+    data = read_data(
+        X, y, sample_weight, fit_intercept, others=model, many_targets=True, wide_side=side
+    )
     arguments.check_factor(model, data)
     return data.mode.checked(data.mode.call(_lam_max, data.problems().whole, model)).lam
 

@@ -21,7 +21,7 @@ class Errors(NamedTuple):
 
     mean: Array
     se: Array  # over the held-out rows, where they are known
-    by_row: Array | None  # what each adds to the mean; not kept for each target
+    by_row: Array  # what each adds to the mean; None if each target has its own
     unconverged: Array
 
 

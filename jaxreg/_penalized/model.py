@@ -19,8 +19,8 @@ _STATIC = {"static": True}
 class Penalty(NamedTuple):
     """By column, for each unit of lam."""
 
-    l1: Array | None
-    l2: Array | None
+    l1: Array  # None for ridge
+    l2: Array  # None for the LASSO
     left_out: Array
 
     def at(self, design: Design, lam: Array) -> Quadratic:
@@ -42,7 +42,7 @@ class Model:
     kind: Literal["ridge", "lasso", "elastic_net"] = dataclasses.field(metadata=_STATIC)
     standardize: bool = dataclasses.field(metadata=_STATIC)
     factor: Array | None = None
-    l1_ratio: Array | None = None
+    l1_ratio: Array = None
     solver: Solver = dataclasses.field(default="auto", metadata=_STATIC)
     tol: Array | None = None
     max_iter: Array | None = None
@@ -63,7 +63,7 @@ class Model:
         )
 
     def status(self, lam: Array) -> Array:
-        values = [lam, *[self.factor] * (self.factor is not None)]
+        values = [lam] if self.factor is None else [lam, self.factor]
         if self.l1_ratio is not None:
             values += [self.l1_ratio, 1 - self.l1_ratio]
         return flag(Status.BAD_LAM, ~jnp.stack([(a >= 0).all() for a in values]))

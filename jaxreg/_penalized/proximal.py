@@ -10,7 +10,7 @@ from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax, namespace, numpy_or_jit
 from jaxreg._core.modes import Mode
 
-_STEPS_PER_CHECK = 10
+STEPS_PER_CHECK = 10
 
 
 def soft_threshold(v: Any, t: Any) -> Array:
@@ -67,7 +67,7 @@ def proximal_loop(
 
     end = jax.lax.while_loop(
         lambda s: (s.n_iter < max_iter) & unfinished(s.w),
-        lambda s: jax.lax.fori_loop(0, _STEPS_PER_CHECK, advance, s),
+        lambda s: jax.lax.fori_loop(0, STEPS_PER_CHECK, advance, s),
         _State(w, w, jnp.ones((), w.dtype), jnp.int32(0)),
     )
     return end.w, end.n_iter

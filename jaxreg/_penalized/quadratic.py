@@ -27,6 +27,11 @@ class Quadratic(NamedTuple):
         correlations = self.design.correlations(w)
         return correlations if self.l2 is None else correlations - self.l2 * w
 
+    def prox(self, v: Array, length: Array) -> Array:
+        """What the penalties make of a step of this length along the correlations."""
+        w = shrink(v, length * self.l1 / 2)
+        return w if self.l2 is None else w / (1 + length * self.l2)
+
     def on(self, columns: Array) -> "Quadratic":
         assert isinstance(self.design, Factored)
         l2 = None if self.l2 is None else self.l2[columns]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, dot, largest
+from jaxreg._core.arrays import Array, dot, largest, put
 from jaxreg._core.products import Factored
 from jaxreg._core.status import Status
 from jaxreg._penalized.descent import descend
@@ -36,7 +36,9 @@ def _urgency(q: Quadratic, w: Array, correlations: Array) -> Array:
 
 
 def descend_wide(q: Quadratic, w: Array, tol: Array, max_iter: Array) -> Solution:
-    n, d = q.design[0].shape
+    rows = q.design
+    assert isinstance(rows, Factored)
+    n, d = rows.Z.shape
     sizes = _sizes(n, d)
     if q.l2 is not None and sizes[-1] < d:  # the elastic net may use every column
         sizes += [8 * sizes[-1], d] if 16 * sizes[-1] < d else [d]
@@ -48,7 +50,7 @@ def descend_wide(q: Quadratic, w: Array, tol: Array, max_iter: Array) -> Solutio
         columns = jnp.sort(largest(jnp.where(w != 0, jnp.inf, urgency), size))
         part = q.on(columns)
         if size <= capacity(n):
-            part = part._replace(design=part.design.multiplied_out())
+            part = part._replace(design=rows.on(columns).multiplied_out())
         found = descend(part, w[columns], tol, max_iter - n_iter, "auto")
         w = jnp.zeros_like(w).at[columns].set(found.w)
         correlations = q.correlations(w)
@@ -74,8 +76,9 @@ def descend_wide(q: Quadratic, w: Array, tol: Array, max_iter: Array) -> Solutio
 
 
 class _Progress(NamedTuple):
-    w: Array  # by point, as is the next
+    w: Array  # by point, as are the next two
     gap: Array
+    used: Array  # columns
     done: Array  # the points before this one are optimal
     urgency: Array
     stalls: Array  # rounds in a row that added no point
@@ -104,48 +107,30 @@ def follow_wide(
 
     def next_round(size: int, s: _Progress) -> _Progress:
         window, start = jax.lax.dynamic_slice_in_dim(points, s.done, _WINDOW), jnp.sign(last(s))
-        columns = jnp.sort(
-            largest(jnp.where((start != 0) | (bounds == 0), jnp.inf, s.urgency), size)
-        )
-        part = rows.on(columns)
-        found, sound = follow(
-            part.multiplied_out(), bounds[columns], window, start[columns], size * 3 // 4
-        )
+        urgency = jnp.where((start != 0) | (bounds == 0), jnp.inf, s.urgency)
+        part = rows.on(columns := jnp.sort(largest(urgency, size)))
+        products, most = part.multiplied_out(), size * 3 // 4
+        found, sound = follow(products, bounds[columns], window, start[columns], most)
 
-        q, w = (
-            penalty.at(rows, window[:, None]),
-            jnp.zeros((_WINDOW, d), found.dtype).at[:, columns].set(found),
-        )
+        q = penalty.at(rows, window[:, None])
+        w = jnp.zeros((_WINDOW, d), found.dtype).at[:, columns].set(found)
         correlations = dot(part.y - part.fitted(found), rows.Z)
         kept = (sound & is_optimal(q, w, correlations, tol)).cumprod().sum(dtype=jnp.int32)
         ahead = (jnp.arange(_WINDOW) >= kept - 1) & (jnp.arange(_WINDOW) <= kept + 1) & sound
         urgency = jnp.where(ahead[:, None], _urgency(q, w, correlations), -1).max(0)
-        return _Progress(
-            jax.lax.dynamic_update_slice_in_dim(s.w, w, s.done, 0),
-            jax.lax.dynamic_update_slice_in_dim(s.gap, q.gap(w, correlations), s.done, 0),
-            s.done + kept,
-            jnp.where(kept > 0, urgency, jnp.maximum(urgency, s.urgency)),
-            jnp.where(kept > 0, 0, s.stalls + 1),
-        )
+        by_point = put(s[:3], (w, q.gap(w, correlations), (found != 0).sum(1, jnp.int32)), s.done)
+        urgency = jnp.where(kept > 0, urgency, jnp.maximum(urgency, s.urgency))
+        return _Progress._make([*by_point, s.done + kept, urgency, (s.stalls + 1) * (kept == 0)])
 
     def goes_on(size: int, s: _Progress) -> Array:
         used = (last(s) != 0).sum()
         has_room = (used <= size // 2) & (s.stalls == 0) | (size == _sizes(n, d)[-1])
-        is_small = (used <= max_features) | ~_passed_limit(s)
+        is_known = is_asked & (jnp.arange(len(points)) < s.done)
+        is_small = (is_known * s.used).max() <= max_features
         return (s.done < count) & (s.stalls < _MOST_STALLS) & has_room & is_small
 
-    def _passed_limit(s: _Progress) -> Array:
-        return (
-            is_asked & (jnp.arange(len(points)) < s.done) & ((s.w != 0).sum(1) > max_features)
-        ).any()
-
-    s = _Progress(
-        jnp.zeros((len(points), d), lams.dtype),
-        jnp.zeros_like(points),
-        jnp.int32(0),
-        entry / entry.max() - 1,
-        jnp.int32(0),
-    )
+    w, used = jnp.zeros((len(points), d), lams.dtype), jnp.zeros(len(points), jnp.int32)
+    s = _Progress(w, jnp.zeros_like(points), used, used[0], entry / entry.max() - 1, used[0])
     for size in _sizes(n, d):
         s = jax.lax.while_loop(
             functools.partial(goes_on, size), functools.partial(next_round, size), s

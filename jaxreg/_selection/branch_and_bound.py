@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, dot, outer, rounding, take
+from jaxreg._core.arrays import Array, dot, outer, put, rounding, take
 from jaxreg._core.batches import batch_size
 from jaxreg._selection import relaxation
 from jaxreg._selection.inverses import Inverted, after_dropping, after_keeping, invert
@@ -22,7 +22,7 @@ from jaxreg._selection.leaves import Choices, Incumbents, leaf_scores, tree_unit
 from jaxreg._selection.partial_subsets import free_part
 from jaxreg._selection.relaxation import Dual
 from jaxreg._selection.scores import Scored
-from jaxreg._selection.stacks import Stack, compacted, count_of, put
+from jaxreg._selection.stacks import Stack, compacted, count_of
 from jaxreg._selection.units import Units
 
 _MOST_LEVELS = 10

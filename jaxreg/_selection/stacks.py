@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, put
 
 
 class Stack(NamedTuple):
@@ -21,12 +21,6 @@ class Stack(NamedTuple):
     def push(self, batch: Any, count: Array) -> "Stack":
         """The first `count` items of `batch`."""
         return Stack(put(self.items, batch, self.height), self.height + count)
-
-
-def put(tree: Any, batch: Any, start: Array) -> Any:
-    return jax.tree.map(
-        lambda a, new: jax.lax.dynamic_update_slice_in_dim(a, new, start, 0), tree, batch
-    )
 
 
 def count_of(flags: Array) -> Array:

@@ -1,0 +1,87 @@
+"""From held-out errors along a grid to the chosen penalty and its fit."""
+
+import dataclasses
+import functools
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg._core.arrays import Array, standard_error
+from jaxreg._core.data import Problems
+from jaxreg._core.results import CrossValidated
+from jaxreg._core.status import Status, nan_if
+from jaxreg._penalized.fitting import fit_kernel
+from jaxreg._penalized.grid import Grid
+from jaxreg._penalized.held_out import Errors, held_out_errors, leave_one_out_errors
+from jaxreg._penalized.model import Model
+
+LEAVE_ONE_OUT = "leave-one-out"
+
+
+@functools.partial(jax.jit, static_argnames=("scored_by", "per_target", "fit_intercept"))
+def choose(
+    problems: Problems,
+    model: Model,
+    grid: Grid,
+    *,
+    scored_by: str,
+    per_target: bool,
+    fit_intercept: bool,
+) -> CrossValidated:
+    """Without folds, `problems.train` is None, as it would be the whole."""
+    lams = grid.values(problems.whole, model)
+    fixed = jax.lax.stop_gradient((problems, model, lams))
+    errors, fold_scores = _errors(*fixed, scored_by, per_target, fit_intercept)
+
+    least, column = errors.mean.min(0), lams[:, None] if per_target else lams
+    lam = jnp.where(errors.mean == least, column, 0).max(0)
+    se = jnp.where((errors.mean == least) & (column == lam), jnp.nan_to_num(errors.se), 0).max(0)
+    lam_1se = jnp.where(errors.mean <= least + se, column, 0).max(0)
+
+    status = errors.unconverged.any(0) * jnp.int32(Status.NOT_CONVERGED)
+    status = jnp.where(least < jnp.inf, status, jnp.int32(Status.ILL_CONDITIONED))
+    causes = [status, model.status(lams), *(part.status() for part in problems if part)]
+    status = functools.reduce(jnp.maximum, causes)
+    is_bad = status > Status.NOT_CONVERGED
+    fit = fit_kernel(problems.whole, model, nan_if(is_bad, lam))
+    fit = dataclasses.replace(fit, status=jnp.where(is_bad, status, fit.status))
+
+    def reported(values: Array) -> Array:
+        return nan_if(is_bad if per_target else is_bad.all(), values)
+
+    return CrossValidated(
+        status=jnp.maximum(status, fit.status),
+        anchor=fit.anchor,
+        lams=lams,
+        scores=reported(errors.mean),
+        fold_scores=None if fold_scores is None else reported(fold_scores),
+        score_se=reported(jnp.where(errors.mean < jnp.inf, errors.se, jnp.inf)),
+        lam=reported(lam)[:, None] if per_target else reported(lam),
+        lam_1se=reported(lam_1se)[:, None] if per_target else reported(lam_1se),
+        fit=fit,
+        scored_by=scored_by,
+    )
+
+
+def _errors(
+    problems: Problems,
+    model: Model,
+    lams: Array,
+    scored_by: str,
+    per_target: bool,
+    fit_intercept: bool,
+) -> tuple[Errors, Array | None]:
+    """Also the scores of the folds."""
+    whole, train, test = problems
+    if scored_by == LEAVE_ONE_OUT:
+        errors = leave_one_out_errors(model, whole, test or whole, lams, per_target, fit_intercept)
+        return errors, None if per_target else errors.by_row.T * whole.count
+    if train is None:
+        assert test is not None
+        return held_out_errors(model, whole, test, lams, per_target), None
+    folds = jax.lax.map(
+        lambda fold: held_out_errors(model, fold[0], fold[1], lams, per_target), (train, test)
+    )
+    count = len(folds.mean)
+    se = standard_error(folds.mean / count, jnp.full(count, 1 / count, lams.dtype))
+    return Errors(folds.mean.mean(0), se, None, folds.unconverged.any(0)), folds.mean

@@ -1,0 +1,37 @@
+"""Polyak's momentum, which on a well-conditioned problem takes half the steps of FISTA.
+
+With an l1 penalty it carries no guarantee, so it only offers FISTA a start.
+"""
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg._core.arrays import Array
+from jaxreg._penalized.proximal import STEPS_PER_CHECK
+from jaxreg._penalized.quadratic import Quadratic
+
+_MOST_STEPS = 300
+
+
+def roll(q: Quadratic, w: Array, least: Array, largest: Array, steps: Array) -> tuple[Array, Array]:
+    """The point and the steps taken, given estimates of the extreme eigenvalues of ZᵀZ."""
+    low, high = jnp.sqrt(least), jnp.sqrt(largest)
+    length, momentum = 4 / (high + low) ** 2, ((high - low) / (high + low)) ** 2
+
+    def step(_: Array, points: tuple[Array, Array]) -> tuple[Array, Array]:
+        w, before = points
+        return q.prox(w + length * q.design.correlations(w) + momentum * (w - before), length), w
+
+    def excess(w: Array) -> Array:
+        return q.excess(w, q.correlations(w)).max()
+
+    def next_steps(state: tuple) -> tuple:
+        points = jax.lax.fori_loop(0, STEPS_PER_CHECK, step, state[0], unroll=2)
+        return points, excess(points[0]), state[2] + STEPS_PER_CHECK
+
+    def goes_on(state: tuple) -> Array:
+        return (state[1] > 0) & (state[2] + STEPS_PER_CHECK <= jnp.minimum(steps, _MOST_STEPS))
+
+    first = excess(w)
+    (end, _), last, n_iter = jax.lax.while_loop(goes_on, next_steps, ((w, w), first, jnp.int32(0)))
+    return jnp.where(last < first, end, w), n_iter
