@@ -1,4 +1,8 @@
+import os
 from pathlib import Path
+
+# Before NumPy loads: workers whose BLAS threads outnumber the cores slow each other twentyfold.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import jax
 import numpy as np

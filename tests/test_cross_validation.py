@@ -105,6 +105,38 @@ def test_leave_one_out_equals_one_fold_per_row(shape, options):
     assert_allclose(call(cv="loo").fold_scores, call(cv=len(y)).fold_scores, 1e-7, 1e-12)
 
 
+@pytest.mark.parametrize(
+    ("array", "outlier", "rtol"), [(np.asarray, 1e8, 1e-6), (jnp.asarray, 1e4, 1e-2)]
+)
+def test_leave_one_out_with_a_row_of_leverage_near_1(array, outlier, rtol):
+    for seed in range(10):
+        X, y = data(TALL, seed)
+        X[3, 0], y[3] = outlier, y[3] + outlier * (seed % 2)
+        expected = plain_scores("ridge", X, y, {"cv": len(y)}).mean(0)
+        scores = jaxreg.ridge_cv(array(X), array(y), LAMS, cv="loo").scores
+        assert_allclose(scores, expected, rtol, rtol * expected.max() / 100)
+
+
+@each_shape
+def test_leave_one_out_refuses_a_row_that_nothing_predicts(shape):
+    for seed in range(10):
+        (X, y), factor = data(shape, seed), np.arange(shape[1]) > 0
+        X[:, 0] = np.arange(len(y)) == 3
+        with pytest.raises(ValueError, match="use folds"):
+            jaxreg.ridge_cv(X, y, LAMS, cv="loo", penalty_factor=factor, fit_intercept=False)
+
+
+@pytest.mark.parametrize("standardize", [False, True])
+def test_leave_one_out_passes_over_rows_without_weight(standardize):
+    (X, y), call = (
+        data(TALL),
+        partial(jaxreg.ridge_cv, lams=LAMS, cv="loo", standardize=standardize),
+    )
+    found = call(X, y, sample_weight=np.arange(len(y)) > 2)
+    assert_allclose(found.scores, call(X[3:], y[3:]).scores)
+    assert_allclose(np.nanmean(found.fold_scores, 0), found.scores)
+
+
 @each_kind
 def test_hard_columns(kind):
     for hard in HARD.values():

@@ -190,7 +190,7 @@ def test_prints_where_the_columns_change():
     X = pd.DataFrame({"a": [-1, 1, -1, 1], "b": [-1, -1, 1, 1]})
     path = jaxreg.lasso_path(X, 2 * X.a + X.b, [20, 12, 10, 4])
     assert repr(pickle.loads(pickle.dumps(path))) == (
-        "Path: 4 penalties, coefs of shape (4, 2)\n"
+        "Path: lam 4 to 20, coefs of shape (4, 2)\n"
         "      from lam  size  columns\n"
         "            20     0\n"
         "            12     1  a\n"

@@ -26,6 +26,10 @@ class Products(NamedTuple):
         return self.xx.diagonal(0, -2, -1)
 
     @property
+    def matrix(self) -> Array:
+        return self.xx
+
+    @property
     def targets(self) -> tuple[Array, ...]:
         return self.xy, self.yy
 
@@ -72,6 +76,10 @@ class Factored(NamedTuple):
     root: Array
     constant: Array  # the unit vector that centring took out of every column, or else zeros
     squares: Array  # by column
+
+    @property
+    def matrix(self) -> Array:
+        return self.Z
 
     @property
     def xy(self) -> Array:

@@ -76,6 +76,10 @@ def _outline(value: Any) -> str:
     return f"{value.dtype}{list(value.shape)}" if hasattr(value, "shape") else repr(value)
 
 
+def _span(values: Array) -> str:
+    return " to ".join(dict.fromkeys(f"{end:.6g}" for end in (values.min(), values.max())))
+
+
 def _shortened(lines: list[str], around: int = 0) -> list[str]:
     start = max(0, min(around - _MOST_LINES // 2, len(lines) - _MOST_LINES))
     after = len(lines) - start - _MOST_LINES
@@ -114,11 +118,8 @@ class Fit(_Result):
     def _lines(self) -> list[str]:
         used = self.coef != 0
         if used.ndim > 1:
-            counts = used.sum(1)
-            return [
-                f"Fit: {len(used)} targets, each with {counts.min()} to {counts.max()} of "
-                f"{used.shape[1]} coefficients not zero"
-            ]
+            counts = f"{_span(used.sum(1))} of {used.shape[1]} coefficients not zero"
+            return [f"Fit: {len(used)} target{'s' * (len(used) > 1)}, {counts}"]
         names = ["(intercept)", *map(str, self._names(used))]
         width, values = max(map(len, names)), [self.intercept, *self.coef[used]]
         table = [f"{name:{width}} {value: .6g}" for name, value in zip(names, values, strict=True)]
@@ -158,7 +159,7 @@ class Path(_Result):
         return self._predict(X, self.coefs)
 
     def _lines(self) -> list[str]:
-        title = f"Path: {len(self.lams)} penalties, coefs of shape {self.coefs.shape}"
+        title = f"Path: lam {_span(self.lams)}, coefs of shape {self.coefs.shape}"
         if self.coefs.ndim > 2:
             return [title]
         used = abs(self.coefs) > 0
@@ -180,7 +181,7 @@ class CrossValidated(_Result):
         scores: The mean squared error of each, or inf where a fit was ruined. With `per_target`, of
             shape (lams, targets).
         fold_scores: The scores of each fold, along a leading axis. None with `validation`, and for
-            leave-one-out with `per_target`.
+            leave-one-out with `per_target`. Leave-one-out gives NaN for a row of weight 0.
         score_se: The standard error of `scores`: over the folds, or over the validation rows.
         lam: The penalty of least score, ties going to the largest. With `per_target`, of shape
             (targets, 1), as is `lam_1se`.
@@ -204,11 +205,8 @@ class CrossValidated(_Result):
         return self.fit.predict(X)
 
     def _lines(self) -> list[str]:
-        def span(lam: Array) -> str:
-            return f"{lam.min():.6g} to {lam.max():.6g}" if lam.ndim else f"{lam:.6g}"
-
         title = f"CrossValidated: {self.scored_by} MSE {self.scores.min(0).mean():.6g}"
-        choice = f"lam {span(self.lam)} of {len(self.lams)} tried, lam_1se {span(self.lam_1se)}"
+        choice = f"lam {_span(self.lam)} of {len(self.lams)} tried, lam_1se {_span(self.lam_1se)}"
         at_end = len(self.lams) > 2 and (self.lam == self.lams.min()).any() and self.lams.min() > 0
         hint = ["The least penalty tried won, so a smaller one may be better."] * bool(at_end)
         return [title, choice, *hint, *self.fit._lines()]

@@ -25,6 +25,7 @@ class Status(enum.IntEnum):
     BAD_WEIGHTS = 7
     NO_SUCH_SIZE = 8
     TOO_MANY_FEATURES = 9
+    UNDECIDED_ROW = 10
 
     @property
     def message(self) -> str:
@@ -62,6 +63,10 @@ _MESSAGES = {
     ),
     Status.NO_SUCH_SIZE: (
         "The search has no model of this size. Pass one of its sizes that leaves room for include."
+    ),
+    Status.UNDECIDED_ROW: (
+        'With cv="loo", the others do not settle some row\'s prediction at any of lams, as when '
+        "an unpenalised column is zero in all of them. Raise lams, penalise it, or use folds."
     ),
     Status.TOO_MANY_FEATURES: (
         "The path has passed max_features at this penalty. Raise max_features, or pass larger lams."

@@ -48,7 +48,7 @@ def elastic_net_model(
 
 
 def read_model_data(model: Model, *arguments: Any, others: Any) -> Data:
-    wide_side = (lambda n: n - 1) if model.kind == "ridge" else capacity
+    wide_side = (lambda n: n - 2) if model.kind == "ridge" else capacity
     return read_data(*arguments, others=(others, model), many_targets=True, wide_side=wide_side)
 
 

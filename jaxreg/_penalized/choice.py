@@ -42,6 +42,10 @@ def choose(
     status = jnp.where(least < jnp.inf, status, jnp.int32(Status.ILL_CONDITIONED))
     causes = [status, model.status(lams), *(part.status() for part in problems if part)]
     status = functools.reduce(jnp.maximum, causes)
+    if scored_by == LEAVE_ONE_OUT:
+        status = jnp.where(
+            status == Status.ILL_CONDITIONED, jnp.int32(Status.UNDECIDED_ROW), status
+        )
     is_bad = status > Status.NOT_CONVERGED
     fit = fit_kernel(problems.whole, model, nan_if(is_bad, lam))
     fit = dataclasses.replace(fit, status=jnp.where(is_bad, status, fit.status))
@@ -74,8 +78,11 @@ def _errors(
     """Also the scores of the folds."""
     whole, train, test = problems
     if scored_by == LEAVE_ONE_OUT:
-        errors = leave_one_out_errors(model, whole, test or whole, lams, per_target, fit_intercept)
-        return errors, None if per_target else errors.by_row.T * whole.count
+        own = test or whole
+        errors = leave_one_out_errors(model, whole, own, lams, per_target, fit_intercept)
+        if per_target:
+            return errors, None
+        return errors, nan_if(own.products.root == 0, errors.by_row * own.count).T
     if train is None:
         assert test is not None
         return held_out_errors(model, whole, test, lams, per_target), None

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from jaxreg._core import checks
 from jaxreg._core.results import CrossValidated
 from jaxreg._penalized import arguments
@@ -136,12 +138,10 @@ def _choose(
 ) -> CrossValidated:
     per_target = checks.one_of("per_target", per_target, (True, False))
     scored_by = "cross-validation" if validation is None else "validation"
-    if isinstance(cv, str) and cv == "loo" and model.kind == "ridge" and validation is None:
-        X = X if hasattr(X, "columns") else checks.matrix("X", X, check_values=False)
-        if len(X) < 2:
-            raise ValueError('cv is "loo", which needs at least 2 rows. Pass more rows.')
+    if isinstance(cv, str) and cv == "loo" and validation is None:
+        labels = _row_labels(model, X, weight)
         # With standardize each row that is left out changes the penalty, so no formula holds.
-        cv, scored_by = (len(X), scored_by) if model.standardize else (None, LEAVE_ONE_OUT)
+        cv, scored_by = (labels, scored_by) if model.standardize else (None, LEAVE_ONE_OUT)
     elif cv is None and validation is None:
         cv = _FOLDS
     data = arguments.read_model_data(
@@ -163,3 +163,15 @@ def _choose(
     if scored_by == LEAVE_ONE_OUT and not per_target:  # whose rows may have been padded
         result = dataclasses.replace(result, fold_scores=result.fold_scores[: len(data.rows.y)])
     return dataclasses.replace(result, fit=data.finished(result.fit))
+
+
+def _row_labels(model: Model, X: Any, weight: Any) -> np.ndarray:
+    """A fold for each row that counts. The others join the first, where they change nothing."""
+    if model.kind != "ridge":
+        raise ValueError('cv is "loo", which only ridge has. Pass cv=len(y) for one fold per row.')
+    n = len(checks.matrix("X", X, check_values=False))
+    weight = checks.weights("sample_weight", weight, n)
+    counted = weight > 0 if isinstance(weight, np.ndarray) else np.ones(n, bool)
+    if counted.sum() < 2:
+        raise ValueError('cv is "loo", which needs at least 2 rows with weight. Pass more rows.')
+    return np.where(counted, np.arange(n), counted.argmax())

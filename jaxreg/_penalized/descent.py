@@ -56,7 +56,7 @@ def _descend(q: Quadratic, w: Array, tol: Array, max_iter: Array, *, solver: Sol
 
     # Where the problem is well conditioned, those steps reach rounding error.
     steps = jnp.minimum(max_iter - n_iter, _EXACT_STEPS_PER_COLUMN * len(w))
-    exactly = vmap_in_batches(functools.partial(_exactly, solver=solver), q.design[0].size)
+    exactly = vmap_in_batches(functools.partial(_exactly, solver=solver), q.design.matrix.size)
     correlations = q.correlations(w)
     wanted = ~is_easy | (q.excess(w, correlations) > 0).any() & (solver == "auto")
 

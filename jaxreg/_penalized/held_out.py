@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, dot, rounding, standard_error
+from jaxreg._core.arrays import Array, standard_error
 from jaxreg._core.batches import batch_size, map_in_batches, sum_in_batches
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Factored
 from jaxreg._core.status import Status
+from jaxreg._penalized.leave_one_out import left_out_errors
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.solvers import solve_path
 from jaxreg._penalized.spectrum import Spectrum, over_spectra
@@ -46,7 +47,7 @@ def held_out_errors(
         def errors(train: Problem, test: Problem) -> tuple[Array, Array]:
             return test.products.squared_errors(
                 s.coordinates(train.products)
-            ) / test.weight, lams < 0
+            ) / test.weight, jnp.zeros(len(lams), bool)
 
         rotated = test._replace(products=rows.in_basis(s.basis))
         return _over_targets(
@@ -63,34 +64,20 @@ def held_out_errors(
 def leave_one_out_errors(
     model: Model, whole: Problem, own: Problem, lams: Array, per_target: bool, fit_intercept: bool
 ) -> Errors:
-    """For ridge, from the `own` rows. A row's error is its residual over 1 − its leverage.
-
-    Both are sums over orthonormal directions Q, of the share that the penalty leaves unfitted, plus
-    a part outside Q. Setting that part to exactly 0 where it is rounding error keeps the digits of
-    rows that a tiny penalty fits almost exactly.
-    """
-    rows, delta = own.products, rounding(lams)
-    weight = rows.root**2
-    shares = (weight > 0) / own.count
+    """For ridge, from the `own` rows."""
+    rows = own.products
+    shares = (rows.root > 0) / own.count
+    constant = (
+        None
+        if isinstance(whole.products, Factored)
+        else fit_intercept * rows.root / own.weight**0.5
+    )
 
     def by_spectrum(s: Spectrum) -> Errors:
-        if isinstance(whole.products, Factored):
-            Q, outside = s.projection, jnp.zeros_like(weight)
-        else:
-            Q = dot(rows.Z, s.basis) * jnp.where(1 - s.rho > delta, (1 - s.rho) ** -0.5, 0)
-            outside = 1 - (Q * Q).sum(1) - fit_intercept * weight / own.weight
-            outside = jnp.where(abs(outside) > 8 * delta, outside, 0)
-        response = s.ratios[:, None] / s.diagonals
-        unfitted = response * s.rho
-        room = outside + dot(unfitted, (Q * Q).T)
-        is_lost = room <= delta * response.min(1, keepdims=True)
-        scale = jnp.where(is_lost, jnp.inf, shares / weight / room**2)
+        squared_errors = left_out_errors(rows, s, constant)
 
         def errors(_: Problem, own: Problem) -> tuple[Array, Array]:
-            y = own.products.y
-            along = dot(y, Q)
-            residual = (y - dot(Q, along)) * (outside != 0) + dot(unfitted * along, Q.T)
-            return jnp.where(weight > 0, scale * residual**2, 0), lams < 0
+            return shares * squared_errors(own.products.y), jnp.zeros(len(lams), bool)
 
         return _over_targets(errors, whole, own, shares, len(lams) * len(shares), per_target)
 

@@ -196,7 +196,7 @@ def _relaxed(problem: Problem, found: Solution, relax: Array, status: Array) -> 
         return optimum_of(q, system.fit()), system.ruined
 
     supports = (found.w != 0) & (found.status <= Status.NOT_CONVERGED)[:, None]
-    free, ruined = map_in_batches(least_squares, supports, batch_size(problem.products[0].size))
+    free, ruined = map_in_batches(least_squares, supports, batch_size(problem.products.matrix.size))
 
     def blend(share: Array) -> Solution:
         trouble = jnp.where((share >= 0) & (share <= 1), 0, int(Status.BAD_LAM))

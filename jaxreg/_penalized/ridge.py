@@ -7,11 +7,11 @@ import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, dot
 from jaxreg._core.batches import map_batched
-from jaxreg._core.products import Design
+from jaxreg._core.products import Design, Factored
 from jaxreg._core.status import Status, flag
 from jaxreg._penalized.model import Penalty
 from jaxreg._penalized.quadratic import Solution
-from jaxreg._penalized.spectrum import factorise_ridge, over_spectra
+from jaxreg._penalized.spectrum import Spectrum, factorise_ridge, over_spectra
 
 _SOLVES_PER_DECOMPOSITION = 12
 
@@ -23,7 +23,16 @@ def _directly(design: Design, penalty: Penalty, lam: Array) -> Solution:
 
 def solve_ridge_path(design: Design, penalty: Penalty, lams: Array) -> Solution:
     """The design has one target, or one for each of `lams`."""
-    w, ruined = over_spectra(design, penalty, lams, lambda s: dot(s.coordinates(design), s.basis.T))
+
+    def fits(s: Spectrum) -> Array:
+        w = dot(s.coordinates(design), s.basis.T)
+        if isinstance(design, Factored):
+            return w
+        # Solving again for what is left restores the digits of heavily penalised columns.
+        left = penalty.at(design, lams[:, None]).correlations(w)
+        return w + dot(dot(left, s.basis) / s.diagonals, s.basis.T)
+
+    w, ruined = over_spectra(design, penalty, lams, fits)
     return Solution.exact(w, ruined * jnp.int32(Status.ILL_CONDITIONED))
 
 
@@ -38,5 +47,5 @@ def _share_the_matrix(count: int, batched: Any, *args: Any) -> tuple[Solution, A
         solution = solve_ridge_path(*args)
     else:
         size = count if is_shared and not lam else None
-        solution = map_batched(_directly, batched, args, size, entries=args[0][0].size)
+        solution = map_batched(_directly, batched, args, size, entries=args[0].matrix.size)
     return solution, jax.tree.map(lambda _: True, solution)

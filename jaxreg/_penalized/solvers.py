@@ -36,14 +36,18 @@ def solve(
 def solve_path(
     model: Model, design: Design, penalty: Penalty, lams: Array, max_features: Array
 ) -> Solution:
-    fixed = jax.lax.stop_gradient((model, design, penalty, lams, max_features))
-    if model.kind == "ridge":
-        found = solve_ridge_path(*fixed[1:4])
-    else:
-        order = jnp.argsort(-fixed[3])
-        found = take(_l1_path(*fixed[:3], fixed[3][order], fixed[4]), jnp.argsort(order))
+    found = _path(*jax.lax.stop_gradient((model, design, penalty, lams, max_features)))
     w = jax.vmap(lambda lam, w: optimum_of(penalty.at(design, lam), w))(lams, found.w)
     return found._replace(w=w)
+
+
+def _path(
+    model: Model, design: Design, penalty: Penalty, lams: Array, max_features: Array
+) -> Solution:
+    if model.kind == "ridge":
+        return solve_ridge_path(design, penalty, lams)
+    order = jnp.argsort(-lams)
+    return take(_l1_path(model, design, penalty, lams[order], max_features), jnp.argsort(order))
 
 
 def _has_homotopy(model: Model) -> bool:
@@ -65,7 +69,7 @@ def _l1_path(
     w, gap, known = jnp.zeros((count, d), lams.dtype), jnp.zeros_like(lams), jnp.zeros(count, bool)
     if _has_homotopy(model):
         # A kink's arithmetic is too little to gain from a batch on a CPU.
-        homotopy = vmap_in_batches(_by_homotopy, max(design[0].size, 2**16))
+        homotopy = vmap_in_batches(_by_homotopy, max(design.matrix.size, 2**16))
         w, gap, known = homotopy(design, penalty, lams, model.tol, jnp.asarray(max_features))
 
     def too_many(w: Array, known: Array) -> Array:

@@ -110,5 +110,5 @@ def halving_lams(design: Design, penalty: Penalty) -> tuple[Array, Array, Array]
 def _first_shift(design: Design, penalty: Penalty, lams: Array) -> Array:
     least, most, _ = halving_lams(design, penalty)
     logs = jnp.log(lams.clip(least, most))
-    rank, d = design[0].shape
+    rank, d = design.matrix.shape
     return jnp.nan_to_num(jnp.exp((jnp.nanmin(logs) + jnp.nanmax(logs)) / 2) * d / rank, nan=1)
