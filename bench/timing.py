@@ -20,9 +20,9 @@ def once(call):
 
 
 def warm(call, budget=1.0):
-    """The median of repeated calls: at least 3, and as many as fit in `budget` seconds."""
+    """The median of as many calls as fit in `budget` seconds, and 3 unless those take over 4 s."""
     runs = []
-    while len(runs) < 3 or sum(run.seconds for run in runs) < budget:
+    while (spent := sum(run.seconds for run in runs)) < budget or (len(runs) < 3 and spent < 4):
         runs.append(once(call))
     return Run(float(np.median([run.seconds for run in runs])), runs[-1].answer)
 
