@@ -103,8 +103,14 @@ def sklearn_path(X, y, lams, l1_ratio, tol):
     path, (n, d) = _module("sklearn.linear_model").enet_path, X.shape
     l1, l2 = l1_ratio / (2 * n), (1 - l1_ratio) / n
     options = {"alphas": lams * (l1 + l2), "l1_ratio": l1 / (l1 + l2), "tol": tol}
-    options |= {"precompute": n > d, "copy_X": False, "max_iter": 100_000}
-    return warm(lambda: path(X - X.mean(0), y - y.mean(), **options)[1].T)
+    options |= {"check_input": False, "max_iter": 100_000}
+
+    def run():
+        Z, z = np.subtract(X, X.mean(0), order="C" if n > d else "F"), y - y.mean()
+        products = {"precompute": Z.T @ Z, "Xy": z @ Z} if n > d else {"precompute": False}
+        return path(Z, z, **products, **options)[1].T
+
+    return warm(run)
 
 
 def celer_path(X, y, lams, tol):

@@ -100,6 +100,20 @@ def test_lasso_meets_the_optimality_conditions(seed, rows):
         assert (np.abs(slopes) <= lam + 1e-11 * top).all()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_an_eigenvalue_that_power_iteration_misses(dtype, x64):
+    rng = np.random.default_rng(1)
+    start = np.random.default_rng(0).standard_normal(32)  # the solver's own
+    signs = min(rng.choice([-1, 1], (10**4, 32)), key=lambda s: abs(s @ start))
+    Q, _ = np.linalg.qr(rng.standard_normal((80, 32)))
+    for top in 1.2, 1.4, 1.7:
+        G = np.eye(32) + (top - 1) / 32 * np.outer(signs, signs)
+        X, y = Q @ np.linalg.cholesky(G).T, rng.standard_normal(80)
+        fit = jaxreg.lasso(jnp.asarray(X, dtype), jnp.asarray(y, dtype), 0, fit_intercept=False)
+        assert fit.converged
+        assert_allclose(fit.coef, np.linalg.lstsq(X, y)[0], atol=1e-4)
+
+
 @each_solver
 def test_lam_max_gives_exact_zeros(solver):
     for seed in range(10):

@@ -68,11 +68,11 @@ def largest(values: Array, count: int) -> Array:
 def standard_error(terms: Array, shares: Array) -> Array:
     """Of a weighted mean, from what each item adds to it and the item's share of the weight.
 
-    The items lie along the first axis. A single one gives NaN.
+    The items lie along the last axis. A single one gives NaN.
     """
-    xp, mean, n = namespace(terms), terms.sum(0), (shares > 0).sum().astype(terms.dtype)
-    relative = (terms / xp.where(mean > 0, mean, 1)).T - shares  # as fourth powers overflow
-    return mean * xp.sqrt((relative**2).sum(-1).T * n / (n - 1))
+    xp, mean, n = namespace(terms), terms.sum(-1), (shares > 0).sum().astype(terms.dtype)
+    relative = terms / xp.where(mean > 0, mean, 1)[..., None] - shares  # as fourth powers overflow
+    return mean * xp.sqrt((relative**2).sum(-1) * n / (n - 1))
 
 
 def stacked(trees: list[Any]) -> Any:

@@ -90,5 +90,7 @@ def _errors(
         lambda fold: held_out_errors(model, fold[0], fold[1], lams, per_target), (train, test)
     )
     count = len(folds.mean)
-    se = standard_error(folds.mean / count, jnp.full(count, 1 / count, lams.dtype))
+    se = standard_error(
+        jnp.moveaxis(folds.mean, 0, -1) / count, jnp.full(count, 1 / count, lams.dtype)
+    )
     return Errors(folds.mean.mean(0), se, None, folds.unconverged.any(0)), folds.mean

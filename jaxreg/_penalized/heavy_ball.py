@@ -11,6 +11,7 @@ from jaxreg._penalized.proximal import STEPS_PER_CHECK
 from jaxreg._penalized.quadratic import Quadratic
 
 _MOST_STEPS = 300
+_FURTHEST = 100  # no coefficient of a well-conditioned problem comes near
 
 
 def roll(q: Quadratic, w: Array, least: Array, largest: Array, steps: Array) -> tuple[Array, Array]:
@@ -23,7 +24,8 @@ def roll(q: Quadratic, w: Array, least: Array, largest: Array, steps: Array) -> 
         return q.prox(w + length * q.design.correlations(w) + momentum * (w - before), length), w
 
     def excess(w: Array) -> Array:
-        return q.excess(w, q.correlations(w)).max()
+        # Rounding error grows with w, and must not hide a point that has run away.
+        return jnp.where(abs(w).max() < _FURTHEST, q.excess(w, q.correlations(w)).max(), jnp.nan)
 
     def next_steps(state: tuple) -> tuple:
         points = jax.lax.fori_loop(0, STEPS_PER_CHECK, step, state[0], unroll=2)

@@ -108,7 +108,7 @@ def _over_targets(
 
     def summary(by_row: Array, unconverged: Array) -> Errors:
         mean = by_row.sum(1)
-        se = standard_error(by_row.T, shares)
+        se = standard_error(by_row, shares)
         return Errors(jnp.where(jnp.isnan(mean), jnp.inf, mean), se, by_row, unconverged > 0)
 
     targets, size = (train.targets, test.targets), batch_size(entries)

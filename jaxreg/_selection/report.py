@@ -122,5 +122,5 @@ def with_validation_se(selection: Selection, data: Data) -> Selection:
 def _se_of_mean(rows: Rows, x: Array, levels: Array, coefs: Array) -> Array:
     weight, total = rows.weights()
     errors = (dot(rows.X - x, coefs.T) + levels - rows.y[:, None]) ** 2
-    se = standard_error(errors * (weight / total)[:, None], weight / total)
+    se = standard_error(errors.T * (weight / total), weight / total)
     return jax.lax.stop_gradient(se) if has_jax(se) else se
