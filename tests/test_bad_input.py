@@ -62,7 +62,14 @@ BAD_DATA = [
 
 @pytest.mark.parametrize(
     "call",
-    [*FITS, *SCORED, partial(LOSS, cv=3), jaxreg.lam_max, jaxreg.ridge_path, jaxreg.ridge_cv],
+    [
+        *FITS,
+        *SCORED,
+        partial(LOSS, cv=3),
+        partial(jaxreg.lam_max, standardize=True),
+        jaxreg.ridge_path,
+        jaxreg.ridge_cv,
+    ],
 )
 @pytest.mark.parametrize(("change", "message"), BAD_DATA)
 def test_data(call, change, message):
@@ -82,7 +89,7 @@ BAD_HELD_OUT = [
     ({"cv": 1}, "cv is 1"),
     ({"cv": n + 1}, f"cv is {n + 1}, with {n} rows"),
     ({"cv": 2.5}, "cv must be a whole number"),
-    ({"cv": "loo"}, "cv is 'loo'"),
+    ({"cv": "loo"}, "cv is .loo."),
     ({"cv": [0, 1, 0]}, "cv has shape"),
     ({"cv": np.zeros(n)}, "the same label"),
     ({"cv": put(np.arange(n) % 3, 0, np.nan)}, "missing labels"),

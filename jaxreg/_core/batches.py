@@ -72,11 +72,8 @@ def map_batched(
     size = size or batch_size(entries or own)
 
     def one(item: list[Any]) -> Any:
-        return f(
-            *jax.tree.unflatten(
-                tree, [a if b is None else b for a, b in zip(leaves, item, strict=True)]
-            )
-        )
+        merged = [common if a is None else a for a, common in zip(item, leaves, strict=True)]
+        return f(*jax.tree.unflatten(tree, merged))
 
     return map_in_batches(one, items, size)
 

@@ -1,4 +1,4 @@
-"""The LASSO and the elastic net by ISTA, by FISTA, and by FISTA with an exact finish."""
+"""The LASSO and the elastic net by ISTA or FISTA, which "auto" also starts and finishes."""
 
 import functools
 from collections.abc import Callable
@@ -71,6 +71,7 @@ def _descend(q: Quadratic, w: Array, tol: Array, max_iter: Array, *, solver: Sol
     status = worst(
         flag(Status.NOT_CONVERGED, ~converged), flag(Status.ILL_CONDITIONED, ruined & converged)
     )
+    # A column that sits on its bound, as at lam_max, gets an exact zero.
     w = jnp.where((abs(w) * (1 + (0 if q.l2 is None else q.l2)) > slack(w) / 4) | (q.l1 == 0), w, 0)
     return Solution(w, gap, n_rolled + n_iter + n_exact, status)
 

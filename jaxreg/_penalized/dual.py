@@ -42,9 +42,8 @@ class Dual(NamedTuple):
         return in_K.at[self.columns].add(w), residual
 
     def solve(self, b: Array) -> Array:
-        return self.solve_with_residual(jnp.zeros_like(self.rows.root)[:, None], b[:, None])[0][
-            :, 0
-        ]
+        w, _ = self.solve_with_residual(jnp.zeros_like(self.rows.root)[:, None], b[:, None])
+        return w[:, 0]
 
     def fit(self) -> Array:
         """As `solve` for Zᵀy, but with no cancellation where l2 is tiny."""

@@ -52,11 +52,8 @@ def fit_kernel(problem: Problem, model: Model, lam: Array, init: Array | None = 
         found = solve(own, problem.products, own.penalty(problem), lam, init)
         return checked(found, jnp.maximum(problem.status(), own.status(lam)))
 
-    axes = (
-        0 if lam.ndim else None,
-        0 if jnp.ndim(0 if model.factor is None else model.factor) == 2 else None,
-        0,
-    )
+    has_own_factors = model.factor is not None and model.factor.ndim == 2
+    axes = 0 if lam.ndim else None, 0 if has_own_factors else None, 0
     found = over_targets(one, problem, lam, model.factor, init, axes=axes)
     coef, intercept, anchor = problem.unscale(found.w)
     return Fit(found.status, anchor, coef, intercept, found.gap, found.n_iter)

@@ -45,9 +45,8 @@ def held_out_errors(
 
     def by_spectrum(s: Spectrum) -> Errors:
         def errors(train: Problem, test: Problem) -> tuple[Array, Array]:
-            return test.products.squared_errors(
-                s.coordinates(train.products)
-            ) / test.weight, jnp.zeros(len(lams), bool)
+            squares = test.products.squared_errors(s.coordinates(train.products))
+            return squares / test.weight, jnp.zeros(len(lams), bool)
 
         rotated = test._replace(products=rows.in_basis(s.basis))
         return _over_targets(

@@ -69,12 +69,8 @@ def follow(
         i, line, sweeps, pieces = state
         after, sweeps = kink(i, line, sweeps)
         piece = line.level, line.slope, line.signs, after.lam, line.inflation
-        return (
-            i + 1,
-            after,
-            sweeps,
-            tuple(a.at[i].set(b) for a, b in zip(pieces, piece, strict=True)),
-        )
+        pieces = tuple(a.at[i].set(b) for a, b in zip(pieces, piece, strict=True))
+        return i + 1, after, sweeps, pieces
 
     def next_block(state: tuple) -> tuple:
         kinks, first, G, w, sound = state
