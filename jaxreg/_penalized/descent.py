@@ -22,6 +22,7 @@ from jaxreg._penalized.quadratic import Quadratic, Solution, slack
 _HANDOVER_EXCESS, _HANDOVER_ITER = 1e-6, 1000  # FISTA has usually found the support by then
 _EXACT_STEPS_PER_COLUMN = 50
 _EASY_CONDITION = 100
+_FAINT = 1e-3
 
 
 def descend(q: Quadratic, w: Array, tol: Array, max_iter: Array, solver: Solver) -> Solution:
@@ -54,11 +55,15 @@ def _descend(q: Quadratic, w: Array, tol: Array, max_iter: Array, *, solver: Sol
     steps = jnp.minimum(max_iter, _HANDOVER_ITER) if solver == "auto" else max_iter
     w, n_iter = proximal_loop(step, unfinished, w, steps, solver != "ista")
 
-    # Where the problem is well conditioned, those steps reach rounding error.
+    # Where the problem is well conditioned, that has reached rounding error. Else exact steps do.
     steps = jnp.minimum(max_iter - n_iter, _EXACT_STEPS_PER_COLUMN * len(w))
     exactly = vmap_in_batches(functools.partial(_exactly, solver=solver), q.design.matrix.size)
+    # Near lam_max they start from an empty model, which they leave only for more than rounding.
+    pulls = jnp.where(q.l1 > 0, abs(w) * (1 + (0 if q.l2 is None else q.l2)), 0)
+    is_faint = (pulls.max() > 0) & (pulls.max() < _FAINT) & (steps > 0) & (solver == "auto")
+    w = jnp.where(is_faint & (q.l1 > 0), 0, w)
     correlations = q.correlations(w)
-    wanted = ~is_easy | (q.excess(w, correlations) > 0).any() & (solver == "auto")
+    wanted = ~is_easy | is_faint | (q.excess(w, correlations) > 0).any() & (solver == "auto")
 
     def sharpened(state: tuple) -> tuple:
         w, n_exact, ruined = exactly(q, state[0], largest, steps, wanted)
@@ -71,8 +76,6 @@ def _descend(q: Quadratic, w: Array, tol: Array, max_iter: Array, *, solver: Sol
     status = worst(
         flag(Status.NOT_CONVERGED, ~converged), flag(Status.ILL_CONDITIONED, ruined & converged)
     )
-    # A column that sits on its bound, as at lam_max, gets an exact zero.
-    w = jnp.where((abs(w) * (1 + (0 if q.l2 is None else q.l2)) > slack(w) / 4) | (q.l1 == 0), w, 0)
     return Solution(w, gap, n_rolled + n_iter + n_exact, status)
 
 

@@ -88,6 +88,7 @@ def _lasso_top(problem: Problem, model: Model) -> tuple[Array, Array]:
         w, ruined = optimum_of(q, system.fit()), system.ruined
     correlations = abs(q.correlations(w))
     counts = (penalty.l1 > 0) & (correlations > slack(w))
+    correlations += slack(w) * w.any()  # as another solver rounds that fit another way
     return jnp.where(counts, 2 * correlations / jnp.where(counts, penalty.l1, 1), 0).max(), ruined
 
 
