@@ -68,3 +68,15 @@ def test_dependence_is_found_in_millions_of_sorted_rows(array):
     fit = jaxreg.ridge(array(np.eye(3)[level]), array(level), 0)
     assert fit.coef[2] == 0
     assert_allclose(fit.coef, [-2, -1, 0], rtol=1e-4)
+
+
+@pytest.mark.parametrize("hidden", ["nowhere", "X", "y"])
+def test_means_that_a_sample_of_rows_misses_cost_no_digits(hidden):
+    """Rows that look centred are used without a copy. Every 16th row is what gets looked at."""
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((1024, 3)), rng.standard_normal((1024, 20))
+    weight = np.arange(1024) % 16 > 0
+    expected = np.linalg.lstsq(X[weight] - X[weight].mean(0), y[weight])[0].T
+    if hidden != "nowhere":
+        {"X": X, "y": y}[hidden][weight] += 1e6
+    assert_allclose(jaxreg.ridge(X, y, 0, sample_weight=weight).coef, expected, atol=1e-10)

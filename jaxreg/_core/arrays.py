@@ -119,6 +119,11 @@ def computed_once(values: Any) -> Any:
     return jax.lax.cond(always, lambda: values, lambda: jax.tree.map(jnp.negative, values))
 
 
+def transposed(M: Array) -> Array:
+    """As a copy. On a CPU, XLA's product is four times slower if it transposes its left factor."""
+    return computed_once(M.T)
+
+
 def rounding(like: Array) -> float:
     """A bound on the rounding error of vᵀGv per unit of ‖v‖², for G with unit diagonal.
 

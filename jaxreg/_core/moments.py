@@ -12,7 +12,7 @@ from jaxreg._core.arrays import Array, column_squares, has_jax, namespace, stack
 from jaxreg._core.batches import vmap_in_batches_unless_differentiated
 from jaxreg._core.folds import PADDING
 from jaxreg._core.products import Products, by_target
-from jaxreg._core.row_sums import sum_over_rows
+from jaxreg._core.row_sums import sum_over_rows, threads_for
 
 _SAMPLED_ROWS = 64
 
@@ -99,32 +99,38 @@ def weighted_squares(weight: Array | None, y: Array) -> Array:
 
 
 def moments(rows: Rows) -> Moments:
-    return (vmap_in_batches_unless_differentiated(_moments) if has_jax(rows) else _moments)(rows)
+    if has_jax(rows):
+        return vmap_in_batches_unless_differentiated(lambda rows: _moments(rows, False))(rows)
+    with threads_for(rows.X, rows.y):
+        return _moments(rows, may_skip_copies=True)
 
 
-def _moments(rows: Rows) -> Moments:
+def _moments(rows: Rows, may_skip_copies: bool) -> Moments:
     weight, total = rows.weights()
-    y, y_mean = centre(rows.y, weight, total)
-    count, yy = (weight > 0).sum().astype(y.dtype), weighted_squares(rows.weight, y)
 
-    def products(X: Array) -> Products:
-        wX = X if rows.weight is None else weight[:, None] * X  # NumPy halves the work of X.T @ X
-        return Products(sum_over_rows(wX, X), sum_over_rows(y, wX), yy)
+    def prepared(values: Array) -> tuple[Array, Mean, Array]:
+        """Also the mean that is still in them. One below the spread can be taken off afterwards."""
+        if may_skip_copies and _looks_centred(values):
+            mean = sum_over_rows(weight, values) / total
+            return values, Mean(0 * mean, mean), mean
+        values, mean = centre(values, weight, total)
+        return values, mean, 0 * mean.remainder
 
-    # Means that are smaller than the spread can be taken off afterwards, which saves a copy of X.
-    if _looks_centred(rows):
-        mean = sum_over_rows(weight, rows.X) / total
-        centred = products(rows.X).with_row(mean, 0 * y_mean.remainder, -total)
-        if (total * mean**2 <= centred.squares).all():
-            return Moments(count, total, Mean(0 * mean, mean), y_mean, centred)
-    X, x_mean = centre(rows.X, weight, total)
-    return Moments(count, total, x_mean, y_mean, products(X))
+    (X, x_mean, x_left), (y, y_mean, y_left) = prepared(rows.X), prepared(rows.y)
+    wX = X if rows.weight is None else weight[:, None] * X  # NumPy halves the work of X.T @ X
+    centred = Products(sum_over_rows(wX, X), sum_over_rows(y, wX), weighted_squares(rows.weight, y))
+    if X is rows.X or y is rows.y:
+        centred = centred.with_row(x_left, y_left, -total)
+        is_small = (total * x_left**2 <= centred.squares).all()
+        if not (is_small and (total * y_left**2 <= centred.yy).all()):
+            return _moments(rows, may_skip_copies=False)
+    return Moments((weight > 0).sum().astype(y.dtype), total, x_mean, y_mean, centred)
 
 
-def _looks_centred(rows: Rows) -> bool:
-    if has_jax(rows) or len(rows.X) < 8 * _SAMPLED_ROWS:
+def _looks_centred(values: Array) -> bool:
+    if values.ndim < 2 or len(values) < 8 * _SAMPLED_ROWS:
         return False
-    sample = rows.X[:: len(rows.X) // _SAMPLED_ROWS]
+    sample = values[:: len(values) // _SAMPLED_ROWS]
     return bool((3 * sample.sum(0) ** 2 < len(sample) * column_squares(sample)).all())
 
 

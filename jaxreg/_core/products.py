@@ -6,7 +6,7 @@ that take coefficients w are for one target, and w may have leading axes.
 
 from typing import NamedTuple, TypeAlias
 
-from jaxreg._core.arrays import Array, column_squares, dot, outer
+from jaxreg._core.arrays import Array, column_squares, dot, outer, transposed
 
 
 def by_target(scalar: Array, y: Array) -> Array:
@@ -49,7 +49,7 @@ class Products(NamedTuple):
 
     def in_basis(self, W: Array) -> "Products":
         """For the columns of XW."""
-        return Products(dot(W.T, dot(self.xx, W)), dot(self.xy, W), self.yy)
+        return Products(dot(transposed(W), dot(self.xx, W)), dot(self.xy, W), self.yy)
 
     def with_row(self, x: Array, y: Array, weight: Array) -> "Products":
         """These products with one more weighted row in them."""

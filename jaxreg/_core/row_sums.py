@@ -1,11 +1,29 @@
 """Sums over the rows of the data, which are all that a tall problem needs of them."""
 
+import contextlib
+import functools
+import threading
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.linalg import blas
+from threadpoolctl import ThreadpoolController
 
 from jaxreg._core.arrays import Array, dot, has_jax
 
 _ONE_THREAD = 2**18  # BLAS shares out a product of more multiplications than this, or a long dot
+_WORTH_SPINNING = 2**29  # multiplications
+_THREAD_COUNT, _thread_pools = threading.Lock(), functools.cache(ThreadpoolController)
+
+
+@contextlib.contextmanager
+def threads_for(X: np.ndarray, y: np.ndarray) -> Iterator[None]:
+    """Woken, BLAS's threads spin for 50 ms, which halves the speed of a solver of many targets."""
+    if y.size > 4 * X.size and y.size * X.shape[1] < _WORTH_SPINNING:
+        with _THREAD_COUNT, _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    else:
+        yield
 
 
 def sum_over_rows(A: Array, B: Array) -> Array:

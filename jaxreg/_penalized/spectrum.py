@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
-from jaxreg._core.arrays import Array, column_squares, dot, outer
+from jaxreg._core.arrays import Array, column_squares, dot, outer, transposed
 from jaxreg._core.products import Design, Factored
 from jaxreg._core.sweep import most_inflation
 from jaxreg._penalized.dual import Dual
@@ -51,7 +51,7 @@ def _decompose(system: Primal | Dual, l2: Array, ratios: Array) -> Spectrum:
         eye = jnp.diag(system.solved).astype(l2.dtype)
         inverse = solve_triangular(system.root, eye, lower=True)
         rho, V = _eigh(dot(inverse * l2, inverse.T))
-        basis = dot(inverse.T, V)
+        basis = dot(transposed(inverse), V)
         return Spectrum(basis, basis, rho, column_squares(basis), ratios)
     # For wide data, ρ is also the share of each direction of y that stays in the residual.
     rows = system.rows
