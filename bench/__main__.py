@@ -11,7 +11,7 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from bench import peers, penalized, workloads
+from bench import derivatives, peers, penalized, workloads
 from bench.timing import once, readable, warm
 
 
@@ -66,6 +66,7 @@ def main():
         workloads.searches(arguments.seed),
         workloads.proofs(arguments.seed, arguments.data),
         penalized.jobs(arguments.seed),
+        derivatives.jobs(arguments.seed),
     )
     agreed = [report(job) for job in jobs if arguments.only in job.name]
     if not agreed:

@@ -1,5 +1,6 @@
 """Other libraries, timed on our problems. Each raises `NotInstalled` where it is missing."""
 
+import functools
 import importlib
 import shutil
 import subprocess
@@ -136,3 +137,38 @@ def sklearn_lasso_cv(X, y, lams, cv, tol):
     alphas = lams / (2 * len(y) * (cv - 1) / cv)
     model = _module("sklearn.linear_model").LassoCV(alphas=alphas, cv=cv, tol=tol, precompute=True)
     return warm(lambda: model.fit(X, y).mse_path_.mean(1))
+
+
+def jaxopt_l1(loss, w0, tol, stepsize=0.0):
+    """A function of `args`, whose last is the penalty. A `stepsize` of 0 means backtracking."""
+    jaxopt = _module("jaxopt")
+    options = {"stepsize": stepsize, "tol": tol, "maxiter": 100_000}
+    options["implicit_diff_solve"] = functools.partial(jaxopt.linear_solve.solve_bicgstab, tol=tol)
+    solver = jaxopt.ProximalGradient(loss, jaxopt.prox.prox_lasso, **options)
+    return lambda args: solver.run(w0, args[-1], args).params
+
+
+def jaxopt_lasso_loss(tol, from_products, step):
+    """The validation loss, with implicit derivatives, and with XᵀX formed for it or not."""
+
+    def on_rows(w, args):
+        return ((args[0] @ w - args[1]) ** 2).sum()
+
+    def on_products(w, args):
+        return w @ (args[0] @ w - 2 * args[1])
+
+    def loss(lam, X, y, held_out):
+        Z, z = X - X.mean(0), y - y.mean()
+        Z, z, lam = Z / len(y) ** 0.5, z / len(y) ** 0.5, lam / len(y)  # its derivative steps by 1
+        args = (Z.T @ Z, z @ Z, lam) if from_products else (Z, z, lam)
+        w = jaxopt_l1(on_products if from_products else on_rows, 0 * X[0], tol, step)(args)
+        return (((held_out[0] - X.mean(0)) @ w + y.mean() - held_out[1]) ** 2).mean()
+
+    return loss
+
+
+def sklearn_logistic(X, signs, lam, tol):
+    """A call, to be timed."""
+    model = _module("sklearn.linear_model").LogisticRegression
+    options = {"solver": "liblinear", "fit_intercept": False, "tol": tol, "max_iter": 10_000}
+    return lambda: model(C=1 / lam, l1_ratio=1, **options).fit(X, signs).coef_[0]

@@ -7,18 +7,23 @@ from jaxreg._penalized.fits import elastic_net, lasso, ridge
 from jaxreg._penalized.grid import lam_max
 from jaxreg._penalized.paths import elastic_net_path, lasso_path, ridge_path
 from jaxreg._penalized.proximal import soft_threshold
+from jaxreg._penalized.smooth import Minimum, proximal_gradient
 from jaxreg._selection.masked import fit_subsets
 from jaxreg._selection.searches import backward_selection, best_subset, forward_selection
-from jaxreg._tuning import validation_loss
+from jaxreg._tuning.loss import validation_loss
+from jaxreg._tuning.result import Tuned
+from jaxreg._tuning.tune import tune
 
 __all__ = [
     "ConvergenceWarning",
     "CrossValidated",
     "Fit",
+    "Minimum",
     "Path",
     "Selection",
     "Status",
     "SubsetFits",
+    "Tuned",
     "backward_selection",
     "best_subset",
     "elastic_net",
@@ -30,9 +35,11 @@ __all__ = [
     "lasso",
     "lasso_cv",
     "lasso_path",
+    "proximal_gradient",
     "ridge",
     "ridge_cv",
     "ridge_path",
     "soft_threshold",
+    "tune",
     "validation_loss",
 ]

@@ -60,6 +60,7 @@ class Data(NamedTuple):
             fit_intercept=self.fit_intercept,
             is_wide=self.is_wide,
             keep_validation_rows=keeps,
+            traced_weights=checks.is_traced(self.rows.weight),
         )
         # A bad value reaches its column's scale, which spares sound data a pass to look for one.
         if not has_jax(problems.whole.x_scale) and not np.isfinite(problems.whole.x_scale).all():
@@ -74,9 +75,9 @@ def _padded(rows: Rows) -> Rows:
     return rows.take(padded(np.arange(len(rows.y))))
 
 
-def _factored_folds(rows: Rows, folds: Folds, fit_intercept: bool) -> tuple[Problem, Problem]:
+def _factored_folds(rows: Rows, folds: Folds, *options: bool) -> tuple[Problem, Problem]:
     def fold(indices: Folds) -> tuple[Problem, Problem]:
-        fitted = factored_problem(rows.take(indices.train), fit_intercept)
+        fitted = factored_problem(rows.take(indices.train), *options)
         return fitted, factored_held_out(rows.take(indices.test), fitted)
 
     if has_jax(rows):
@@ -94,15 +95,16 @@ def _reduce(
     fit_intercept: bool,
     is_wide: bool,
     keep_validation_rows: bool,
+    traced_weights: bool,
 ) -> Problems:
     if is_wide or (folds is None and (validation is None or keep_validation_rows)):
-        p = factored_problem(rows, fit_intercept) if is_wide else None
+        p = factored_problem(rows, fit_intercept, traced_weights) if is_wide else None
         p = p or make_problem(moments(rows), fit_intercept)
         problems = Problems(p)
         if validation is not None:
             problems = Problems(p, p, factored_held_out(validation, p))
         if folds is not None:
-            problems = Problems(p, *_factored_folds(rows, folds, fit_intercept))
+            problems = Problems(p, *_factored_folds(rows, folds, fit_intercept, traced_weights))
     else:
         whole, train, test = split_moments(rows, validation, folds)
         fitted = make_problem(train, fit_intercept)

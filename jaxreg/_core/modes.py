@@ -17,6 +17,15 @@ from jaxreg._core.arrays import Array, has_jax
 from jaxreg._core.status import ConvergenceWarning, Status
 
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """From the kernel of a call that returns a plain number."""
+
+    status: Any
+    value: Array
+
+
 class Mode(NamedTuple):
     on_host: bool
     dtype: np.dtype

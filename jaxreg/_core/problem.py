@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, column_squares, dot, has_jax, namespace, safe_sqrt, take
+from jaxreg._core.derivatives import nan_if
 from jaxreg._core.folds import Folds
 from jaxreg._core.moments import (
     Mean,
@@ -17,7 +18,7 @@ from jaxreg._core.moments import (
     sums_of_others,
     weighted_squares,
 )
-from jaxreg._core.products import Factored, by_target
+from jaxreg._core.products import Factored, Weightless, by_target
 from jaxreg._core.results import Anchor
 from jaxreg._core.status import Status, flag
 
@@ -44,11 +45,13 @@ class Problem(NamedTuple):
         products, y_centre, y_scale = self.products.with_targets(targets[0]), *targets[1:]
         return self._replace(products=products, y_centre=y_centre, y_scale=y_scale)
 
-    def unscale(self, w: Array) -> tuple[Array, Array, Anchor]:
+    def unscale(self, w: Array, ruined: Array) -> tuple[Array, Array, Anchor]:
         """Coefficients and intercepts in the user's units, and where to predict from."""
         coef = w * (self.y_scale[..., None] / self.x_scale)
         at_origin = self.y_centre - dot(coef, self.x_centre)
-        return coef, at_origin - dot(coef, self.origin), Anchor(self.origin, at_origin)
+        intercept = nan_if(ruined, at_origin - dot(coef, self.origin))
+        anchor = Anchor(self.origin, nan_if(ruined, at_origin))
+        return nan_if(ruined[..., None], coef), intercept, anchor
 
     def first_target(self) -> "Problem":
         return self.with_targets(take(self.targets, 0)) if self.y_scale.ndim else self
@@ -104,21 +107,26 @@ def make_held_out(test: Moments, train: Moments, fitted: Problem, fit_intercept:
     return fitted._replace(products=products, weight=test.weight, count=test.count)
 
 
-def factored_problem(rows: Rows, fit_intercept: bool) -> Problem:
+def factored_problem(rows: Rows, fit_intercept: bool, traced_weights: bool) -> Problem:
     """As `make_problem`, with no d × d matrix."""
     weight, total = rows.weights()
     (Z, x_mean), (y, y_mean) = centre(rows.X, weight, total), centre(rows.y, weight, total)
     root, count = safe_sqrt(weight), (weight > 0).sum().astype(y.dtype)
+    zeros = weight * (weight == 0)
+    lost_squares = weighted_squares(zeros, Z) if traced_weights else 0
     if rows.weight is not None:
         Z *= root[:, None]
-    spreads = column_squares(Z), weighted_squares(rows.weight, y)
+    spreads = column_squares(Z) + lost_squares, weighted_squares(rows.weight, y)
     frame = _frame(spreads, (x_mean, y_mean), total, count, fit_intercept)
-    if not fit_intercept:
-        return factored_held_out(rows, frame)
-    Z *= 1 / frame.x_scale
-    return frame._replace(
-        products=Factored(Z, (y / frame.y_scale).T * root, root, root / total**0.5, frame.spread)
-    )
+    if fit_intercept:
+        Z *= 1 / frame.x_scale
+        design = Factored(Z, (y / frame.y_scale).T * root, root, root / total**0.5, frame.spread)
+    else:
+        design = factored_held_out(rows, frame).products
+    if traced_weights:
+        unweighted = factored_held_out(rows._replace(weight=None), frame).products
+        design = design._replace(weightless=Weightless(unweighted.Z, unweighted.y, zeros))
+    return frame._replace(products=design)
 
 
 def factored_held_out(rows: Rows, fitted: Problem) -> Problem:

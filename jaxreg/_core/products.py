@@ -68,6 +68,14 @@ class Products(NamedTuple):
         return Products(xx, xy, self.yy / y_scale / y_scale)
 
 
+class Weightless(NamedTuple):
+    """All rows, unweighted, for the derivative by a weight of 0, whose root has wiped its row."""
+
+    Z: Array
+    y: Array
+    weight: Array  # zeros, with the derivatives of the weights that are zero
+
+
 class Factored(NamedTuple):
     """Rows Z whose cross-products ZᵀZ are never formed, each times the root of its weight."""
 
@@ -76,6 +84,7 @@ class Factored(NamedTuple):
     root: Array
     constant: Array  # the unit vector that centring took out of every column, or else zeros
     squares: Array  # by column
+    weightless: Weightless | None = None  # if the weights are traced
 
     @property
     def matrix(self) -> Array:
@@ -91,10 +100,11 @@ class Factored(NamedTuple):
 
     @property
     def targets(self) -> tuple[Array, ...]:
-        return (self.y,)
+        return self.y, self.weightless and self.weightless.y
 
     def with_targets(self, targets: tuple[Array, ...]) -> "Factored":
-        return self._replace(y=targets[0])
+        weightless = self.weightless and self.weightless._replace(y=targets[1])
+        return self._replace(y=targets[0], weightless=weightless)
 
     def fitted(self, w: Array) -> Array:
         return dot(self.Z, w.T).T
@@ -110,10 +120,10 @@ class Factored(NamedTuple):
         return (self.y - self.fitted(w)) ** 2
 
     def in_basis(self, W: Array) -> "Factored":
-        return self._replace(Z=(Z := dot(self.Z, W)), squares=column_squares(Z))
+        return self._replace(Z=(Z := dot(self.Z, W)), squares=column_squares(Z), weightless=None)
 
     def on(self, columns: Array) -> "Factored":
-        return self._replace(Z=self.Z[:, columns], squares=self.squares[columns])
+        return self._replace(Z=self.Z[:, columns], squares=self.squares[columns], weightless=None)
 
     def multiplied_out(self) -> Products:
         return Products(dot(self.Z.T, self.Z), self.xy, self.yy)

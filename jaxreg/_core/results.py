@@ -29,7 +29,7 @@ class Anchor(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class _Result:
+class Result:
     status: Any
     anchor: Anchor
     columns: checks.Names = dataclasses.field(default=None, kw_only=True, metadata=_STATIC)
@@ -76,11 +76,11 @@ def _outline(value: Any) -> str:
     return f"{value.dtype}{list(value.shape)}" if hasattr(value, "shape") else repr(value)
 
 
-def _span(values: Array) -> str:
+def span(values: Array) -> str:
     return " to ".join(dict.fromkeys(f"{end:.6g}" for end in (values.min(), values.max())))
 
 
-def _shortened(lines: list[str], around: int = 0) -> list[str]:
+def shortened(lines: list[str], around: int = 0) -> list[str]:
     start = max(0, min(around - _MOST_LINES // 2, len(lines) - _MOST_LINES))
     after = len(lines) - start - _MOST_LINES
     before = [f"... {start} more"] * (start > 0)
@@ -89,7 +89,7 @@ def _shortened(lines: list[str], around: int = 0) -> list[str]:
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Fit(_Result):
+class Fit(Result):
     """A penalised fit. With several targets, each array has a leading axis for them.
 
     Attributes:
@@ -118,7 +118,7 @@ class Fit(_Result):
     def _lines(self) -> list[str]:
         used = self.coef != 0
         if used.ndim > 1:
-            counts = f"{_span(used.sum(1))} of {used.shape[1]} coefficients not zero"
+            counts = f"{span(used.sum(1))} of {used.shape[1]} coefficients not zero"
             return [f"Fit: {len(used)} target{'s' * (len(used) > 1)}, {counts}"]
         names = ["(intercept)", *map(str, self._names(used))]
         width, values = max(map(len, names)), [self.intercept, *self.coef[used]]
@@ -126,13 +126,13 @@ class Fit(_Result):
         effort = f", gap {self.gap:.1e} after {self.n_iter} iterations" if self.n_iter else ""
         return [
             f"Fit: {used.sum()} of {used.size} coefficients not zero{effort}",
-            *_shortened(table),
+            *shortened(table),
         ]
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Path(_Result):
+class Path(Result):
     """Penalised fits, one for each of `lams`.
 
     Attributes:
@@ -159,7 +159,7 @@ class Path(_Result):
         return self._predict(X, self.coefs)
 
     def _lines(self) -> list[str]:
-        title = f"Path: lam {_span(self.lams)}, coefs of shape {self.coefs.shape}"
+        title = f"Path: lam {span(self.lams)}, coefs of shape {self.coefs.shape}"
         if self.coefs.ndim > 2:
             return [title]
         used = abs(self.coefs) > 0
@@ -168,12 +168,12 @@ class Path(_Result):
             f"{self.lams[i]:12.6g}{used[i].sum():6}  {self._listed(used[i])}".rstrip()
             for i in changes
         ]
-        return [title, f"{'from lam':>12}  size  columns", *_shortened(table)]
+        return [title, f"{'from lam':>12}  size  columns", *shortened(table)]
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class CrossValidated(_Result):
+class CrossValidated(Result):
     """Held-out scores along a grid of penalties, and the fit at the best. Scores have no gradient.
 
     Attributes:
@@ -206,7 +206,7 @@ class CrossValidated(_Result):
 
     def _lines(self) -> list[str]:
         title = f"CrossValidated: {self.scored_by} MSE {self.scores.min(0).mean():.6g}"
-        choice = f"lam {_span(self.lam)} of {len(self.lams)} tried, lam_1se {_span(self.lam_1se)}"
+        choice = f"lam {span(self.lam)} of {len(self.lams)} tried, lam_1se {span(self.lam_1se)}"
         at_end = len(self.lams) > 2 and (self.lam == self.lams.min()).any() and self.lams.min() > 0
         hint = ["The least penalty tried won, so a smaller one may be better."] * bool(at_end)
         return [title, choice, *hint, *self.fit._lines()]
@@ -214,7 +214,7 @@ class CrossValidated(_Result):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Selection(_Result):
+class Selection(Result):
     """The chosen model, and the best model of each size that a search looked at.
 
     Attributes:
@@ -329,14 +329,14 @@ class Selection(_Result):
             f"Selection: {self.support.sum()} of {self.support.size} columns, "
             f"{self.scored_by} MSE {self.score:.6g}",
             f" size {'MSE':>12}{''.join(name.rjust(10) for name in extras)}  columns",
-            *_shortened(table, around=int(self.size - self.sizes[0])),
+            *shortened(table, around=int(self.size - self.sizes[0])),
             *notes,
         ]
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class SubsetFits(_Result):
+class SubsetFits(Result):
     """Least-squares fits, one for each mask.
 
     Attributes:

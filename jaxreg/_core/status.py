@@ -1,7 +1,6 @@
 """What went wrong in a call, as an integer that can pass through `jit` and `vmap`."""
 
 import enum
-from typing import Any
 
 import jax.numpy as jnp
 
@@ -26,6 +25,7 @@ class Status(enum.IntEnum):
     NO_SUCH_SIZE = 8
     TOO_MANY_FEATURES = 9
     UNDECIDED_ROW = 10
+    BAD_LOSS = 11
 
     @property
     def message(self) -> str:
@@ -36,8 +36,8 @@ class Status(enum.IntEnum):
 _MESSAGES = {
     Status.OK: "The call succeeded.",
     Status.NOT_CONVERGED: (
-        "The solver stopped before the duality gap reached tol. "
-        'Raise max_iter. "fista" and "ista" need many more steps than solver="auto".'
+        "The solver ran out of steps before it reached its tolerance. Raise max_iter, or in tune "
+        'max_steps. For the LASSO, "fista" and "ista" need many more steps than solver="auto".'
     ),
     Status.ILL_CONDITIONED: (
         "Columns of X are so nearly dependent that this precision cannot settle their "
@@ -65,8 +65,13 @@ _MESSAGES = {
         "The search has no model of this size. Pass one of its sizes that leaves room for include."
     ),
     Status.UNDECIDED_ROW: (
-        'With cv="loo", the others do not settle some row\'s prediction at any of lams, as when '
-        "an unpenalised column is zero in all of them. Raise lams, penalise it, or use folds."
+        'With cv="loo", the others do not settle some row\'s prediction at the penalties given, '
+        "as when an unpenalised column is zero in all of them. Raise lam or lams, penalise that "
+        "column, or use folds."
+    ),
+    Status.BAD_LOSS: (
+        "loss, its gradient or prox gave NaN or inf at w0, or for every step from some point. "
+        "Start where they are finite, check args, and see that the objective has a minimum."
     ),
     Status.TOO_MANY_FEATURES: (
         "The path has passed max_features at this penalty. Raise max_features, or pass larger lams."
@@ -81,8 +86,3 @@ def flag(status: Status, where: Array) -> Array:
 def worst(*statuses: Array) -> Array:
     """Causes are numbered above the trouble they lead to, so the highest is the one to report."""
     return jnp.stack(statuses).max()
-
-
-def nan_if(ruined: Array, value: Any) -> Array:
-    """A product, so that derivatives of a ruined answer are NaN too."""
-    return value * jnp.where(ruined, jnp.nan, 1).astype(value.dtype)

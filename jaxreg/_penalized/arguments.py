@@ -7,11 +7,18 @@ import numpy as np
 
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax
-from jaxreg._core.data import Data, read_data
+from jaxreg._core.data import Data, Problems, read_data
 from jaxreg._penalized.model import Model, Solver
 from jaxreg._penalized.working_sets import capacity
 
 TOL, MAX_ITER = 1e-10, 100_000
+LEAVE_ONE_OUT = "leave-one-out"
+_FOLDS = 5
+
+
+def read_limits(tol: Any, max_iter: Any) -> tuple[Array, Array]:
+    tol = checks.one_nonnegative("tol", np.asarray(checks.static("tol", tol)))
+    return tol, np.asarray(min(checks.whole_number("max_iter", max_iter), 2**30), np.float64)
 
 
 def ridge_model(standardize: Any = False) -> Model:
@@ -21,13 +28,12 @@ def ridge_model(standardize: Any = False) -> Model:
 def lasso_model(
     standardize: Any = False, solver: Any = "auto", tol: Any = TOL, max_iter: Any = MAX_ITER
 ) -> Model:
-    return Model(
-        "lasso",
-        checks.one_of("standardize", standardize, (True, False)),
-        solver=checks.one_of("solver", solver, get_args(Solver)),
-        tol=checks.one_nonnegative("tol", np.asarray(checks.static("tol", tol))),
-        max_iter=np.asarray(min(checks.whole_number("max_iter", max_iter), 2**30), np.float64),
+    standardize = checks.one_of("standardize", standardize, (True, False))
+    solver, (tol, max_iter) = (
+        checks.one_of("solver", solver, get_args(Solver)),
+        read_limits(tol, max_iter),
     )
+    return Model("lasso", standardize, solver=solver, tol=tol, max_iter=max_iter)
 
 
 def elastic_net_model(
@@ -50,6 +56,50 @@ def elastic_net_model(
 def read_model_data(model: Model, *arguments: Any, others: Any) -> Data:
     wide_side = (lambda n: n - 2) if model.kind == "ridge" else capacity
     return read_data(*arguments, others=(others, model), many_targets=True, wide_side=wide_side)
+
+
+def read_held_out(
+    model: Model,
+    X: Any,
+    y: Any,
+    weight: Any,
+    fit_intercept: Any,
+    validation: Any,
+    cv: Any,
+    *,
+    others: Any,
+) -> tuple[Data, str]:
+    """Also the name of the score. Tall leave-one-out takes its own rows as the validation rows."""
+    scored_by = "cross-validation" if validation is None else "validation"
+    if isinstance(cv, str) and cv == "loo" and validation is None:
+        labels = _row_labels(model, X, weight)
+        # With standardize each row that is left out changes the penalty, so no formula holds.
+        cv, scored_by = (labels, scored_by) if model.standardize else (None, LEAVE_ONE_OUT)
+    elif cv is None and validation is None:
+        cv = _FOLDS
+    data = read_model_data(model, X, y, weight, fit_intercept, validation, cv, others=others)
+    check_factor(model, data)
+    if scored_by == LEAVE_ONE_OUT and not data.is_wide:
+        data = data._replace(validation=data.rows)
+    return data, scored_by
+
+
+def held_out_problems(data: Data) -> Problems:
+    """Without folds `train` is None, as it would be the whole."""
+    problems = data.problems(keep_validation_rows=True)
+    return problems if data.folds is not None else problems._replace(train=None)
+
+
+def _row_labels(model: Model, X: Any, weight: Any) -> np.ndarray:
+    """A fold for each row that counts. The others join the first, where they change nothing."""
+    if model.kind != "ridge":
+        raise ValueError('cv is "loo", which only ridge has. Pass cv=len(y) for one fold per row.')
+    n = len(checks.matrix("X", X, check_values=False))
+    weight = checks.weights("sample_weight", weight, n)
+    counted = weight > 0 if isinstance(weight, np.ndarray) else np.ones(n, bool)
+    if counted.sum() < 2:
+        raise ValueError('cv is "loo", which needs at least 2 rows with weight. Pass more rows.')
+    return np.where(counted, np.arange(n), counted.argmax())
 
 
 def with_factor(model: Model, penalty_factor: Any) -> Model:

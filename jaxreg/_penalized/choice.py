@@ -2,20 +2,54 @@
 
 import dataclasses
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, standard_error
 from jaxreg._core.data import Problems
+from jaxreg._core.derivatives import nan_if
 from jaxreg._core.results import CrossValidated
-from jaxreg._core.status import Status, nan_if
+from jaxreg._core.status import Status
+from jaxreg._penalized.arguments import LEAVE_ONE_OUT
 from jaxreg._penalized.fitting import fit_kernel
 from jaxreg._penalized.grid import Grid
 from jaxreg._penalized.held_out import Errors, held_out_errors, leave_one_out_errors
 from jaxreg._penalized.model import Model
 
-LEAVE_ONE_OUT = "leave-one-out"
+
+class Scored(NamedTuple):
+    errors: Errors
+    fold_scores: Array | None
+    lam: Array  # of least error, as is the next within one standard error
+    lam_1se: Array
+    status: Array
+
+
+def score_grid(
+    problems: Problems,
+    model: Model,
+    lams: Array,
+    scored_by: str,
+    per_target: bool,
+    fit_intercept: bool,
+) -> Scored:
+    """Without folds, `problems.train` is None, as it would be the whole."""
+    fixed = jax.lax.stop_gradient((problems, model, lams))
+    errors, fold_scores = _errors(*fixed, scored_by, per_target, fit_intercept)
+
+    least, column = errors.mean.min(0), lams[:, None] if per_target else lams
+    lam = jnp.where(errors.mean == least, column, 0).max(0)
+    se = jnp.where((errors.mean == least) & (column == lam), jnp.nan_to_num(errors.se), 0).max(0)
+    lam_1se = jnp.where(errors.mean <= least + se, column, 0).max(0)
+
+    status = errors.unconverged.any(0) * jnp.int32(Status.NOT_CONVERGED)
+    unscored = Status.UNDECIDED_ROW if scored_by == LEAVE_ONE_OUT else Status.ILL_CONDITIONED
+    causes = [model.status(lams), *(part.status() for part in problems if part)]
+    cause = functools.reduce(jnp.maximum, causes)
+    status = jnp.where(cause > 0, cause, jnp.where(least < jnp.inf, status, jnp.int32(unscored)))
+    return Scored(errors, fold_scores, lam, lam_1se, status)
 
 
 @functools.partial(jax.jit, static_argnames=("scored_by", "per_target", "fit_intercept"))
@@ -28,24 +62,10 @@ def choose(
     per_target: bool,
     fit_intercept: bool,
 ) -> CrossValidated:
-    """Without folds, `problems.train` is None, as it would be the whole."""
     lams = grid.values(problems.whole, model)
-    fixed = jax.lax.stop_gradient((problems, model, lams))
-    errors, fold_scores = _errors(*fixed, scored_by, per_target, fit_intercept)
-
-    least, column = errors.mean.min(0), lams[:, None] if per_target else lams
-    lam = jnp.where(errors.mean == least, column, 0).max(0)
-    se = jnp.where((errors.mean == least) & (column == lam), jnp.nan_to_num(errors.se), 0).max(0)
-    lam_1se = jnp.where(errors.mean <= least + se, column, 0).max(0)
-
-    status = errors.unconverged.any(0) * jnp.int32(Status.NOT_CONVERGED)
-    status = jnp.where(least < jnp.inf, status, jnp.int32(Status.ILL_CONDITIONED))
-    causes = [status, model.status(lams), *(part.status() for part in problems if part)]
-    status = functools.reduce(jnp.maximum, causes)
-    if scored_by == LEAVE_ONE_OUT:
-        status = jnp.where(
-            status == Status.ILL_CONDITIONED, jnp.int32(Status.UNDECIDED_ROW), status
-        )
+    errors, fold_scores, lam, lam_1se, status = score_grid(
+        problems, model, lams, scored_by, per_target, fit_intercept
+    )
     is_bad = status > Status.NOT_CONVERGED
     fit = fit_kernel(problems.whole, model, nan_if(is_bad, lam))
     fit = dataclasses.replace(fit, status=jnp.where(is_bad, status, fit.status))

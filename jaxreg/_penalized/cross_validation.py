@@ -3,17 +3,13 @@
 import dataclasses
 from typing import Any
 
-import numpy as np
-
 from jaxreg._core import checks
 from jaxreg._core.results import CrossValidated
 from jaxreg._penalized import arguments
-from jaxreg._penalized.arguments import MAX_ITER, TOL
-from jaxreg._penalized.choice import LEAVE_ONE_OUT, choose
+from jaxreg._penalized.arguments import LEAVE_ONE_OUT, MAX_ITER, TOL
+from jaxreg._penalized.choice import choose
 from jaxreg._penalized.grid import Grid, read_grid
 from jaxreg._penalized.model import Model, Solver
-
-_FOLDS = 5
 
 
 def ridge_cv(
@@ -137,22 +133,10 @@ def _choose(
     per_target: Any,
 ) -> CrossValidated:
     per_target = checks.one_of("per_target", per_target, (True, False))
-    scored_by = "cross-validation" if validation is None else "validation"
-    if isinstance(cv, str) and cv == "loo" and validation is None:
-        labels = _row_labels(model, X, weight)
-        # With standardize each row that is left out changes the penalty, so no formula holds.
-        cv, scored_by = (labels, scored_by) if model.standardize else (None, LEAVE_ONE_OUT)
-    elif cv is None and validation is None:
-        cv = _FOLDS
-    data = arguments.read_model_data(
+    data, scored_by = arguments.read_held_out(
         model, X, y, weight, fit_intercept, validation, cv, others=grid.lams
     )
-    arguments.check_factor(model, data)
-    if scored_by == LEAVE_ONE_OUT and not data.is_wide:
-        data = data._replace(validation=data.rows)
-    problems = data.problems(keep_validation_rows=True)
-    if data.folds is None:
-        problems = problems._replace(train=None)
+    problems = arguments.held_out_problems(data)
     per_target = per_target and data.rows.y.ndim == 2
     options = {
         "scored_by": scored_by,
@@ -163,15 +147,3 @@ def _choose(
     if scored_by == LEAVE_ONE_OUT and not per_target:  # whose rows may have been padded
         result = dataclasses.replace(result, fold_scores=result.fold_scores[: len(data.rows.y)])
     return dataclasses.replace(result, fit=data.finished(result.fit))
-
-
-def _row_labels(model: Model, X: Any, weight: Any) -> np.ndarray:
-    """A fold for each row that counts. The others join the first, where they change nothing."""
-    if model.kind != "ridge":
-        raise ValueError('cv is "loo", which only ridge has. Pass cv=len(y) for one fold per row.')
-    n = len(checks.matrix("X", X, check_values=False))
-    weight = checks.weights("sample_weight", weight, n)
-    counted = weight > 0 if isinstance(weight, np.ndarray) else np.ones(n, bool)
-    if counted.sum() < 2:
-        raise ValueError('cv is "loo", which needs at least 2 rows with weight. Pass more rows.')
-    return np.where(counted, np.arange(n), counted.argmax())

@@ -44,16 +44,16 @@ def _descend(q: Quadratic, w: Array, tol: Array, max_iter: Array, *, solver: Sol
             w, n_rolled = roll(q, w, least, 1.03 * largest, max_iter * is_definite)
             max_iter -= n_rolled
 
-    def step(w: Array) -> Array:
-        return q.prox(w + q.design.correlations(w) / largest, 1 / largest)
+    def step(w: Array, _: None) -> tuple[Array, None]:
+        return q.prox(w + q.design.correlations(w) / largest, 1 / largest), None
 
-    def unfinished(w: Array) -> Array:
+    def unfinished(w: Array, _: None) -> Array:
         if solver != "auto":
             return q.gap(w, q.correlations(w)) > tol
         return q.excess(w, q.correlations(w)).max() > jnp.where(is_easy, 0, _HANDOVER_EXCESS)
 
     steps = jnp.minimum(max_iter, _HANDOVER_ITER) if solver == "auto" else max_iter
-    w, n_iter = proximal_loop(step, unfinished, w, steps, solver != "ista")
+    w, _, n_iter = proximal_loop(step, unfinished, w, None, steps, solver != "ista")
 
     # Where the problem is well conditioned, that has reached rounding error. Else exact steps do.
     steps = jnp.minimum(max_iter - n_iter, _EXACT_STEPS_PER_COLUMN * len(w))

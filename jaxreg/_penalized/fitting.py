@@ -10,7 +10,6 @@ import jax.numpy as jnp
 from jaxreg._core.arrays import Array
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Fit
-from jaxreg._core.status import Status, nan_if
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.quadratic import Solution
 from jaxreg._penalized.solvers import solve
@@ -30,30 +29,40 @@ def over_targets(
 
 
 def checked(found: Solution, status: Array) -> Solution:
-    """With NaN where the input was bad or the answer is ruined."""
-    status = jnp.maximum(found.status, status)
-    ruined = status > Status.NOT_CONVERGED
-    return Solution(
-        nan_if(ruined[..., None], found.w), nan_if(ruined, found.gap), found.n_iter, status
-    )
+    """With the worse of the two statuses, and no gap for a ruined answer."""
+    found = found._replace(status=jnp.maximum(found.status, status))
+    return found._replace(gap=jnp.where(found.ruined, jnp.nan, found.gap))
+
+
+def over_penalties(
+    f: Callable[..., Any], problem: Problem, model: Model, lam: Array, *args: Any
+) -> Any:
+    """`f(problem, model, lam, *args)` for each target.
+
+    `args` go by target, and so do `lam` and the model's factors if they have an axis for that.
+    """
+
+    def one(problem: Problem, factor: Array | None, *args: Any) -> Any:
+        return f(problem, dataclasses.replace(model, factor=factor), *args)
+
+    has_own_factors = model.factor is not None and model.factor.ndim == 2
+    axes = 0 if has_own_factors else None, 0 if lam.ndim else None, *[0] * len(args)
+    return over_targets(one, problem, model.factor, lam, *args, axes=axes)
 
 
 @jax.jit
 def fit_kernel(problem: Problem, model: Model, lam: Array, init: Array | None = None) -> Fit:
-    """`lam`, the model's factors and `init` may each have a leading axis of targets."""
+    is_many = problem.y_scale.ndim > 0
 
-    def one(problem: Problem, lam: Array, factor: Array | None, init: Array | None) -> Solution:
-        own = dataclasses.replace(model, factor=factor)
+    def one(problem: Problem, model: Model, lam: Array, init: Array | None) -> Solution:
         if init is not None:
             # A start that is worse than none, or not finite, would only cost steps and digits.
             init = init * problem.x_scale / problem.y_scale
             init = jnp.where(problem.products.squared_errors(init).sum() <= 1, init, 0)
             init *= problem.products.squares > 0
-        found = solve(own, problem.products, own.penalty(problem), lam, init)
-        return checked(found, jnp.maximum(problem.status(), own.status(lam)))
+        found = solve(model, problem.products, model.penalty(problem), lam, init, is_many)
+        return checked(found, jnp.maximum(problem.status(), model.status(lam)))
 
-    has_own_factors = model.factor is not None and model.factor.ndim == 2
-    axes = 0 if lam.ndim else None, 0 if has_own_factors else None, 0
-    found = over_targets(one, problem, lam, model.factor, init, axes=axes)
-    coef, intercept, anchor = problem.unscale(found.w)
+    found = over_penalties(one, problem, model, lam, init)
+    coef, intercept, anchor = problem.unscale(found.w, found.ruined)
     return Fit(found.status, anchor, coef, intercept, found.gap, found.n_iter)

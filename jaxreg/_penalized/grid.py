@@ -10,11 +10,13 @@ import numpy as np
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array
 from jaxreg._core.data import read_data
+from jaxreg._core.derivatives import nan_if
+from jaxreg._core.modes import Outcome
 from jaxreg._core.problem import Problem
-from jaxreg._core.status import Status, flag, nan_if, worst
+from jaxreg._core.status import Status, flag, worst
 from jaxreg._penalized import arguments
 from jaxreg._penalized.fitting import over_targets
-from jaxreg._penalized.implicit import optimum_of
+from jaxreg._penalized.implicit import all_correlations, optimum_of
 from jaxreg._penalized.linear import factorise
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.quadratic import slack
@@ -22,13 +24,6 @@ from jaxreg._penalized.spectrum import halving_lams
 from jaxreg._penalized.working_sets import capacity
 
 _LEAST_L1_RATIO = 1e-3  # for the top of a grid, which would otherwise go to inf
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class _Top:
-    status: Any
-    lam: Array
 
 
 def lam_max(
@@ -61,17 +56,17 @@ def lam_max(
         X, y, sample_weight, fit_intercept, others=model, many_targets=True, wide_side=side
     )
     arguments.check_factor(model, data)
-    return data.mode.checked(data.mode.call(_lam_max, data.problems().whole, model)).lam
+    return data.mode.checked(data.mode.call(_lam_max, data.problems().whole, model)).value
 
 
 @jax.jit
-def _lam_max(problem: Problem, model: Model) -> _Top:
-    def one(problem: Problem) -> _Top:
+def _lam_max(problem: Problem, model: Model) -> Outcome:
+    def one(problem: Problem) -> Outcome:
         top, ruined = _lasso_top(problem, model)
         status = worst(
             problem.status(), model.status(top * 0), flag(Status.ILL_CONDITIONED, ruined)
         )
-        return _Top(
+        return Outcome(
             status, nan_if(status != Status.OK, top / jnp.where(top > 0, model.l1_ratio, 1))
         )
 
@@ -81,12 +76,13 @@ def _lam_max(problem: Problem, model: Model) -> _Top:
 def _lasso_top(problem: Problem, model: Model) -> tuple[Array, Array]:
     """For one target. Also whether the fit of the unpenalised columns is ruined."""
     penalty = dataclasses.replace(model, kind="lasso", l1_ratio=None).penalty(problem)
-    q = penalty.at(problem.products, jnp.full_like(problem.y_scale, jnp.inf))
+    design, lam = problem.products, jnp.full_like(problem.y_scale, jnp.inf)
+    q = penalty.at(design, lam)
     w, ruined = jnp.zeros_like(q.l1), jnp.bool_(False)
     if model.factor is not None or model.standardize:
         system = factorise(jax.lax.stop_gradient(q), q.kept)
-        w, ruined = optimum_of(q, system.fit()), system.ruined
-    correlations = abs(q.correlations(w))
+        w, ruined = optimum_of(design, penalty, lam, system.fit(), True), system.ruined
+    correlations = abs(all_correlations(q, w))
     counts = (penalty.l1 > 0) & (correlations > slack(w))
     correlations += slack(w) * w.any()  # as another solver rounds that fit another way
     return jnp.where(counts, 2 * correlations / jnp.where(counts, penalty.l1, 1), 0).max(), ruined

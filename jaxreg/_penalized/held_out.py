@@ -40,8 +40,8 @@ def held_out_errors(
     def by_solver(train: Problem, test: Problem) -> tuple[Array, Array]:
         found = solve_path(model, train.products, model.penalty(train), lams, d)
         errors = test.products.squared_errors(found.w) / test.weight
-        is_ruined = found.status > Status.NOT_CONVERGED
-        return jnp.where(is_ruined[:, None], jnp.inf, errors), found.status == Status.NOT_CONVERGED
+        unconverged = found.status == Status.NOT_CONVERGED
+        return jnp.where(found.ruined[:, None], jnp.inf, errors), unconverged
 
     def by_spectrum(s: Spectrum) -> Errors:
         def errors(train: Problem, test: Problem) -> tuple[Array, Array]:

@@ -19,8 +19,8 @@ from jaxreg._penalized.fitting import checked, over_targets
 from jaxreg._penalized.grid import Grid, read_grid
 from jaxreg._penalized.implicit import optimum_of
 from jaxreg._penalized.linear import factorise
-from jaxreg._penalized.model import Model, Solver
-from jaxreg._penalized.quadratic import LEFT_OUT, Quadratic, Solution
+from jaxreg._penalized.model import Model, Penalty, Solver
+from jaxreg._penalized.quadratic import Solution
 from jaxreg._penalized.solvers import solve_path
 
 _MOST_COEFFICIENTS = 2**29  # 4 GiB in float64
@@ -185,17 +185,18 @@ def _path_kernel(
         return checked(found, status) if relax is None else _relaxed(problem, found, relax, status)
 
     found = over_targets(one, problem, out_axis=1 + (0 if relax is None else relax.ndim))
-    coefs, intercepts, anchor = problem.unscale(found.w)
+    coefs, intercepts, anchor = problem.unscale(found.w, found.ruined)
     return Path(found.status, anchor, lams, coefs, intercepts, found.gap)
 
 
 def _relaxed(problem: Problem, found: Solution, relax: Array, status: Array) -> Solution:
     def least_squares(support: Array) -> tuple[Array, Array]:
-        q = Quadratic(problem.products, jnp.where(support, 0, LEFT_OUT).astype(relax.dtype), None)
-        system = factorise(jax.lax.stop_gradient(q), support)
-        return optimum_of(q, system.fit()), system.ruined
+        lam = jnp.zeros((), relax.dtype)
+        none = Penalty(jnp.zeros_like(problem.x_scale), None, left_out=~support)
+        system = factorise(jax.lax.stop_gradient(none.at(problem.products, lam)), support)
+        return optimum_of(problem.products, none, lam, system.fit(), True), system.ruined
 
-    supports = (found.w != 0) & (found.status <= Status.NOT_CONVERGED)[:, None]
+    supports = (found.w != 0) & ~found.ruined[:, None]
     free, ruined = map_in_batches(least_squares, supports, batch_size(problem.products.matrix.size))
 
     def blend(share: Array) -> Solution:

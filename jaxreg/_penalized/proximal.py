@@ -41,33 +41,40 @@ def shrink(v: Array, t: Array) -> Array:
 
 class _State(NamedTuple):
     w: Array
+    memory: Any
     ahead: Array  # the extrapolated point that the next step starts from
     momentum: Array
     n_iter: Array
 
 
 def proximal_loop(
-    step: Callable[[Array], Array],
-    unfinished: Callable[[Array], Array],
+    step: Callable[[Array, Any], tuple[Array, Any]],
+    unfinished: Callable[[Array, Any], Array],
     w: Array,
+    memory: Any,
     max_iter: Array,
     accelerate: bool,
-) -> tuple[Array, Array]:
-    """Repeat `step`, a gradient step and a prox. Return the last point and the number of steps."""
+) -> tuple[Array, Any, Array]:
+    """Repeat `step`, a gradient step and a prox, which may keep a memory of its own.
+
+    Return the last point, the memory and the number of steps.
+    """
 
     def advance(_: Array, s: _State) -> _State:
-        w = jnp.where(s.n_iter < max_iter, step(s.ahead), s.w)
-        n_iter = s.n_iter + (s.n_iter < max_iter)
+        has_steps = s.n_iter < max_iter
+        w, memory = jax.tree.map(
+            lambda new, old: jnp.where(has_steps, new, old), step(s.ahead, s.memory), s[:2]
+        )
         if not accelerate:
-            return _State(w, w, s.momentum, n_iter)
+            return _State(w, memory, w, s.momentum, s.n_iter + has_steps)
         went_uphill = ((s.ahead - w) * (w - s.w)).sum() > 0
         t = jnp.where(went_uphill, 1, s.momentum)
         t_next = (1 + jnp.sqrt(1 + 4 * t**2)) / 2
-        return _State(w, w + (t - 1) / t_next * (w - s.w), t_next, n_iter)
+        return _State(w, memory, w + (t - 1) / t_next * (w - s.w), t_next, s.n_iter + has_steps)
 
     end = jax.lax.while_loop(
-        lambda s: (s.n_iter < max_iter) & unfinished(s.w),
+        lambda s: (s.n_iter < max_iter) & unfinished(s.w, s.memory),
         lambda s: jax.lax.fori_loop(0, STEPS_PER_CHECK, advance, s),
-        _State(w, w, jnp.ones((), w.dtype), jnp.int32(0)),
+        _State(w, memory, w, jnp.ones((), w.dtype), jnp.int32(0)),
     )
-    return end.w, end.n_iter
+    return end.w, end.memory, end.n_iter

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array
 from jaxreg._core.products import Design, Factored
+from jaxreg._core.status import Status
 from jaxreg._penalized.proximal import shrink
 
 LEFT_OUT = 1e9  # an l1 that no correlation reaches, and that cannot turn a derivative into NaN
@@ -72,6 +73,10 @@ class Solution(NamedTuple):
     gap: Array
     n_iter: Array
     status: Array
+
+    @property
+    def ruined(self) -> Array:
+        return self.status > Status.NOT_CONVERGED
 
     @classmethod
     def exact(cls, w: Array, status: Array) -> "Solution":

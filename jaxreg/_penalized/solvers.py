@@ -19,26 +19,34 @@ from jaxreg._penalized.working_sets import descend_wide, follow_wide
 
 
 def solve(
-    model: Model, design: Design, penalty: Penalty, lam: Array, start: Array | None
+    model: Model,
+    design: Design,
+    penalty: Penalty,
+    lam: Array,
+    start: Array | None,
+    one_of_many: bool,
 ) -> Solution:
-    q = penalty.at(design, lam)
-    model, design, penalty, lam, start = jax.lax.stop_gradient((model, design, penalty, lam, start))
-    if model.kind == "ridge":
-        found = solve_ridge(design, penalty, lam)
-    elif start is None and isinstance(design, Factored) and _has_homotopy(model):
-        found = take(_l1_path(model, design, penalty, lam[None], len(q.l1)), 0)
-    else:
-        start = jnp.zeros_like(penalty.l1) if start is None else start
-        found = _descend(model, penalty.at(design, lam), start)
-    return found._replace(w=optimum_of(q, found.w))
+    found = _single(*jax.lax.stop_gradient((model, design, penalty, lam, start)))
+    return found._replace(w=optimum_of(design, penalty, lam, found.w, one_of_many))
 
 
 def solve_path(
     model: Model, design: Design, penalty: Penalty, lams: Array, max_features: Array
 ) -> Solution:
     found = _path(*jax.lax.stop_gradient((model, design, penalty, lams, max_features)))
-    w = jax.vmap(lambda lam, w: optimum_of(penalty.at(design, lam), w))(lams, found.w)
+    w = jax.vmap(lambda lam, w: optimum_of(design, penalty, lam, w, True))(lams, found.w)
     return found._replace(w=w)
+
+
+def _single(
+    model: Model, design: Design, penalty: Penalty, lam: Array, start: Array | None
+) -> Solution:
+    if model.kind == "ridge":
+        return solve_ridge(design, penalty, lam)
+    if start is None and isinstance(design, Factored) and _has_homotopy(model):
+        return take(_l1_path(model, design, penalty, lam[None], len(penalty.l1)), 0)
+    start = jnp.zeros_like(penalty.l1) if start is None else start
+    return _descend(model, penalty.at(design, lam), start)
 
 
 def _path(

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.linalg import solve_triangular
 
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax, rounding, take
 from jaxreg._core.batches import batch_size, map_in_batches
 from jaxreg._core.data import Problems, read_data
+from jaxreg._core.derivatives import nan_if, with_derivative_of
 from jaxreg._core.results import SubsetFits
-from jaxreg._core.status import Status, flag, nan_if, worst
-from jaxreg._core.sweep import Deferred, most_inflation
+from jaxreg._core.status import Status, flag, worst
+from jaxreg._core.sweep import Deferred, cholesky, independent, most_inflation, restricted
 from jaxreg._selection.scores import (
     CrossValidation,
     Scored,
@@ -57,6 +59,37 @@ def fit_nested(G: Scored, whole: Array | None, columns: Array, counts: Array) ->
 
     Scores come from G. By folds, the fits are those of `whole`, or else of the first fold.
     """
+    models = _by_sweeps(*jax.lax.stop_gradient((G, whole)), columns, counts)
+    values = models.w, models.rss, models.scores
+    w, rss, scores = with_derivative_of(_by_cholesky, values, G, whole, columns, counts)
+    return models._replace(w=w, rss=rss, scores=scores)
+
+
+def _by_cholesky(
+    G: Scored, whole: Array | None, columns: Array, counts: Array
+) -> tuple[Array, Array, Array]:
+    """w, the RSS and the scores once more. Reverse mode would keep a matrix for every sweep."""
+    d, inside = G.value.shape[-1] - 1, jnp.arange(len(columns)) < counts[:, None]
+
+    def fit(G: Array) -> tuple[Array, Array]:
+        xx, xy = G[columns[:, None], columns], G[d, columns]
+        solved, _ = independent(xx, inside.any(0))
+        root = cholesky(restricted(xx, solved))
+        parts = solve_triangular(root, xy * solved, lower=True) * inside
+        return solve_triangular(root.T, parts.T).T, G[d, d] - (parts * parts).sum(1)
+
+    fits = G.map(fit)
+    w, rss = fits.value
+    if isinstance(fits, CrossValidation):
+        w, rss = take(fits.value, 0) if whole is None else fit(whole)
+    return _scattered(w, columns, d), rss, fits.score(lambda fit: fit[1])
+
+
+def _scattered(values: Array, columns: Array, d: int) -> Array:
+    return jnp.zeros((len(values), d), values.dtype).at[:, columns].set(values)
+
+
+def _by_sweeps(G: Scored, whole: Array | None, columns: Array, counts: Array) -> Models:
     d = G.value.shape[-1] - 1
     with_y = jnp.append(columns, d)
 
@@ -88,7 +121,7 @@ def fit_nested(G: Scored, whole: Array | None, columns: Array, counts: Array) ->
         w, rss, rank, inflation = first if whole is None else fit(whole)
         inflation = jnp.maximum(inflation, in_folds)
     inside = jnp.arange(len(columns)) < counts[:, None]
-    supports, w = (jnp.zeros((len(counts), d), a.dtype).at[:, columns].set(a) for a in (inside, w))
+    supports, w = _scattered(inside, columns, d), _scattered(w, columns, d)
     return Models(supports, w, jnp.maximum(rss, 0), rank, scores, se, margins, inflation)
 
 
@@ -101,7 +134,7 @@ def fit_masks(G: Scored, whole: Array | None, masks: Array, width: int) -> Model
         columns = jnp.zeros(width, int).at[place].set(jnp.arange(len(mask)), mode="drop")
         return take(fit_nested(G, whole, columns, size[None]), 0)
 
-    return map_in_batches(fit, masks, batch_size(copies(G) * (width + 1) ** 2))
+    return map_in_batches(jax.checkpoint(fit), masks, batch_size(copies(G) * (width + 1) ** 2))
 
 
 def fit_subsets(
@@ -145,7 +178,7 @@ def _fit_subsets(problems: Problems, masks: Array, *, width: int) -> SubsetFits:
     models = fit_masks(G, augmented(whole), masks == 1, width)
     status = worst(data_status(problems), flag(Status.BAD_MASKS, (masks != 0) & (masks != 1)))
     ruined = (status != Status.OK) | models.ruined
-    coefs, intercepts, anchor = whole.unscale(nan_if(ruined[:, None], models.w))
+    coefs, intercepts, anchor = whole.unscale(models.w, ruined)
     scores = nan_if(ruined, models.scores * score_unit(whole))
     status = worst(status, flag(Status.ILL_CONDITIONED, ruined))
     return SubsetFits(status, anchor, masks == 1, coefs, intercepts, scores, scored_by(G))

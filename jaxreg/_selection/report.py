@@ -10,9 +10,10 @@ import numpy as np
 
 from jaxreg._core.arrays import Array, dot, has_jax, namespace, numpy_or_jit, standard_error, take
 from jaxreg._core.data import Data, Problems
+from jaxreg._core.derivatives import nan_if
 from jaxreg._core.moments import Rows
 from jaxreg._core.results import Selection
-from jaxreg._core.status import Status, flag, nan_if, worst
+from jaxreg._core.status import Status, flag, worst
 from jaxreg._selection.job import Found
 from jaxreg._selection.runs import (
     Request,
@@ -41,6 +42,7 @@ def select(
     # Traced weights can leave fewer rows than the shapes promised.
     rows = (problems.train or problem).count.min()
     enough = job.units.fixed + np.array(job.sizes) + intercept <= rows
+    errors = jnp.where(enough, models.scores * unit, jnp.inf)  # inf × unit has no derivative
     models = models._replace(scores=jnp.where(enough, models.scores, jnp.inf))
 
     name = request.criterion
@@ -71,10 +73,8 @@ def select(
         return zeros.at[..., columns].set(values)
 
     supports = padded(by_column(models.supports), False) & ~failed
-    scores = reported(models.scores * unit)
-    coefs, intercepts, anchor = problem.unscale(
-        nan_if((failed | models.ruined)[:, None], by_column(models.w))
-    )
+    scores = reported(errors)
+    coefs, intercepts, anchor = problem.unscale(by_column(models.w), failed | models.ruined)
     coefs, intercepts, levels = (padded(a, jnp.nan) for a in (coefs, intercepts, anchor.prediction))
 
     found, winners = take(runs, 0), models.rss if request.by_training else models.scores

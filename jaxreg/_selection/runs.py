@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxreg._core.arrays import Array, take
 from jaxreg._core.data import Problems
+from jaxreg._core.derivatives import with_derivative_of
 from jaxreg._selection.job import Found, Job
 from jaxreg._selection.masked import Models, fit_masks, fit_nested
 from jaxreg._selection.scores import (
@@ -79,11 +80,23 @@ def _refit(G: Scored, whole: Array | None, job: Job, found: Found) -> Models:
     models = fit_nested(G, whole, columns, counts)
     if path.deficient_scores is None:
         return models
-    scores = path.deficient_scores
+    is_deficient = ~jnp.isnan(path.deficient_scores)
+    scores = jnp.where(is_deficient, path.deficient_scores.clip(0), 0)
+    scores = with_derivative_of(_scores_of_some, scores, G, masks, is_deficient)
     return models._replace(
         inflation=jnp.maximum(models.inflation, path.inflation),
-        scores=jnp.where(jnp.isnan(scores), models.scores, scores.clip(0)),
+        scores=jnp.where(is_deficient, scores, models.scores),
     )
+
+
+def _scores_of_some(G: Scored, masks: Array, wanted: Array) -> Array:
+    def score(mask: Array) -> Array:
+        return fit_masks(G, None, mask[None], len(mask)).scores[0]
+
+    def if_wanted(item: tuple[Array, Array]) -> Array:
+        return jax.lax.cond(item[1], score, lambda _: jnp.zeros((), G.value.dtype), item[0])
+
+    return jax.lax.map(jax.checkpoint(if_wanted), (masks, wanted))
 
 
 def fit_winners(G: Scored, whole: Array, job: Job, runs: Found) -> Models:

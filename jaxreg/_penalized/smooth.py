@@ -1,0 +1,145 @@
+"""`proximal_gradient`, as users call it."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, Literal
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import get_opaque_trace_state
+from jax.flatten_util import ravel_pytree
+
+from jaxreg._core import checks
+from jaxreg._core.arrays import Array
+from jaxreg._core.derivatives import nan_if
+from jaxreg._core.modes import Mode
+from jaxreg._core.status import Status, flag, worst
+from jaxreg._penalized.arguments import MAX_ITER, TOL, read_limits
+from jaxreg._penalized.backtracking import minimise
+from jaxreg._penalized.fixed_point import fixed_point
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Minimum:
+    """Where `proximal_gradient` ended.
+
+    Attributes:
+        w: The weights, shaped as `w0`.
+        n_iter: The steps taken.
+        step: The length of the last.
+        residual: How far it moved w, over the norm of w.
+        status: A `Status`.
+    """
+
+    w: Any
+    n_iter: Array
+    step: Array
+    residual: Array
+    status: Any
+
+    @property
+    def converged(self) -> Array:
+        return self.status == int(Status.OK)
+
+
+def proximal_gradient(
+    loss: Callable[[Any, Any], Array],
+    prox: Callable[[Any, Array, Any], Any],
+    w0: Any,
+    args: Any = None,
+    *,
+    solver: Literal["fista", "ista"] = "fista",
+    tol: float = TOL,
+    max_iter: int = MAX_ITER,
+) -> Minimum:
+    """Minimise loss(w, args) + R(w), for a smooth loss and a regulariser R given by its prox.
+
+    The step length is found by backtracking. `w` is differentiable with respect to `args`, and to
+    whatever the two functions close over, by the equation of its fixed point.
+
+    Args:
+        loss: `loss(w, args)`, a JAX function that returns one number.
+        prox: `prox(v, step, args)`, the w that minimises ½ ‖w − v‖² + step R(w).
+        w0: Where to start: an array, or a pytree of them.
+        args: A pytree of arrays, for the two functions. New values of it compile nothing.
+        solver: "fista" has momentum, with adaptive restart, and "ista" has none.
+        tol: Stop once a step moves w by no more than this share of its norm, or by rounding error.
+        max_iter: The most steps to take. Reaching it makes `converged` false.
+
+    Examples:
+        >>> from jaxreg import soft_threshold
+        >>> def loss(w, lam):
+        ...     return ((w - jnp.array([3.0, 0.5])) ** 2).sum()
+        >>> def prox(v, step, lam):
+        ...     return soft_threshold(v, step * lam)
+        >>> print(proximal_gradient(loss, prox, np.zeros(2), 2.0).w.round(9))
+        [2. 0.]
+    """
+    for name, f in ("loss", loss), ("prox", prox):
+        if not callable(f):
+            raise TypeError(f"{name} is {f!r}. Pass a function.")
+    accelerate = checks.one_of("solver", solver, ("fista", "ista")) == "fista"
+    w0 = jax.tree.map(lambda a: checks.finite("w0", checks.real_array("w0", a)), w0)
+    if not sum(a.size for a in jax.tree.leaves(w0)):
+        raise ValueError("w0 holds no numbers. Pass an array, or a pytree of them.")
+    args = jax.tree.map(_read_argument, args)
+    mode = Mode.of(tuple(jax.tree.leaves((w0, args))), _stand_in_for_closures())
+    args = jax.tree.map(
+        lambda a: mode.cast(a) if jnp.issubdtype(a.dtype, jnp.floating) else a, args
+    )
+    options = {"args": args, "loss": loss, "prox": prox, "accelerate": accelerate}
+    return mode.checked(mode.call(_kernel, w0, *read_limits(tol, max_iter), **options))
+
+
+def _read_argument(value: Any) -> Array:
+    """Labels, indices and keys keep their types."""
+    if isinstance(value, jax.Array):
+        return value
+    floats = checks.real_array("args", value)
+    return np.asarray(value).view() if np.asarray(value).dtype.kind in "biu" else floats
+
+
+def _stand_in_for_closures() -> Array | None:
+    """Under a transformation the functions may close over tracers, which call for JAX's mode."""
+    here = get_opaque_trace_state()
+    with jax.core.eval_context():
+        return None if here == get_opaque_trace_state() else jnp.zeros(())
+
+
+@jax.jit(static_argnames=("loss", "prox", "accelerate"))
+def _kernel(
+    w0: Any, tol: Array, max_iter: Array, *, args: Any, loss: Any, prox: Any, accelerate: bool
+) -> Minimum:
+    flat, unflatten = ravel_pytree(w0)
+
+    def flat_loss(w: Array) -> Array:
+        value = loss(unflatten(w), args)
+        if jax.tree.leaves(value) != [value] or jnp.ndim(value):
+            raise TypeError("loss must return one number. Sum over its rows, or take their mean.")
+        return jnp.asarray(value, w.dtype)
+
+    def flat_prox(v: Array, length: Array) -> Array:
+        w = prox(unflatten(v), length, args)
+        shapes = [jax.tree.map(jnp.shape, tree) for tree in (w, w0)]
+        if shapes[0] != shapes[1]:
+            raise TypeError("prox returns shapes {}, but w0 has {}. Keep them.".format(*shapes))
+        return ravel_pytree(w)[0].astype(v.dtype)
+
+    def step(w: Array, length: Array) -> Array:
+        return flat_prox(w - length * jax.grad(flat_loss)(w), length)
+
+    def solve(w0: Array) -> tuple[Array, Array, Array]:
+        end, n_iter, converged = minimise(
+            flat_loss, flat_prox, w0, tol, jnp.int32(max_iter), accelerate
+        )
+        status = worst(
+            flag(Status.NOT_CONVERGED, ~converged), flag(Status.BAD_LOSS, jnp.isnan(end.moved))
+        )
+        residual = jnp.where(end.moved == 0, 0, end.moved / jnp.linalg.norm(end.w))
+        return end.w, end.length, jnp.array([n_iter, residual, status], w0.dtype)
+
+    w, length, (n_iter, residual, status) = fixed_point(step, solve, flat)
+    w = unflatten(nan_if(status == Status.BAD_LOSS, w))
+    return Minimum(w, jnp.int32(n_iter), length, residual, jnp.int32(status))

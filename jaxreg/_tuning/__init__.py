@@ -1,0 +1,1 @@
+"""Held-out loss as a differentiable function of the penalty, and descent on it."""

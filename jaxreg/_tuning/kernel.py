@@ -1,0 +1,113 @@
+"""The whole of `tune` as one device call: a grid, descent from its best point, and the fit."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jaxreg._core.arrays import Array
+from jaxreg._core.data import Problems
+from jaxreg._core.derivatives import nan_if
+from jaxreg._core.status import Status
+from jaxreg._penalized.arguments import LEAVE_ONE_OUT
+from jaxreg._penalized.choice import score_grid
+from jaxreg._penalized.fitting import fit_kernel
+from jaxreg._penalized.grid import Grid
+from jaxreg._penalized.model import Model
+from jaxreg._tuning.errors import Blocks, by_fold, errors_of_problems, errors_of_rows, fit_folds
+from jaxreg._tuning.leave_one_out import left_out_loss
+from jaxreg._tuning.result import History, Tuned
+from jaxreg._tuning.steps import descend
+
+
+class Plan(NamedTuple):
+    """All that is static."""
+
+    scored_by: str
+    per_target: bool
+    fit_intercept: bool
+    group_count: int
+    optimizer: Any
+    max_steps: int
+
+
+@jax.jit(static_argnames="plan")
+def tune_kernel(
+    problems: Problems,
+    model: Model,
+    grid: Grid,
+    rtol: Array,
+    *,
+    blocks: Blocks | None,
+    group: Array | None,
+    plan: Plan,
+) -> Tuned:
+    """The parameters are log(lam / its start): a row for each loss, and a column for each group."""
+    whole = problems.whole
+    problems, fixed, grid, blocks = jax.lax.stop_gradient((problems, model, grid, blocks))
+    lams = grid.values(problems.whole, fixed)
+    start = score_grid(problems, fixed, lams, plan.scored_by, plan.per_target, plan.fit_intercept)
+
+    def group_lams(params: Array) -> Array:
+        values = start.lam.reshape(-1, 1) * jnp.exp(params)
+        values = values if plan.per_target else values[..., 0, :]
+        return values[..., 0] if group is None else values
+
+    def evaluate(params: Array, coefs: Array | None) -> tuple[Array, Array | None]:
+        penalty = _split(fixed, group_lams(params), group)
+        if plan.scored_by == LEAVE_ONE_OUT:
+            losses, status = left_out_loss(problems, *penalty, plan.fit_intercept)
+        else:
+            assert problems.test is not None
+            new, status = fit_folds(problems, *penalty, coefs)
+            losses = (
+                errors_of_rows(blocks, new) if blocks else errors_of_problems(problems.test, new)
+            )
+            coefs = None if coefs is None else new
+        losses = nan_if(status != Status.OK, losses)
+        return losses if plan.per_target else losses.mean()[None], coefs
+
+    zeros = jnp.zeros((start.lam.size, plan.group_count), lams.dtype)
+    shape = *by_fold(problems.train or whole).y_scale.shape, len(whole.x_scale)
+    warm_starts = None if model.kind == "ridge" else jnp.zeros(shape, lams.dtype)
+    run = descend(evaluate, zeros, warm_starts, plan.optimizer, plan.max_steps, rtol)
+
+    loss, is_settled = run.least.reshape(start.lam.shape), run.is_settled.reshape(start.lam.shape)
+    cause = start.status if plan.per_target else start.status.max()
+    is_lost = (cause > Status.NOT_CONVERGED) | (loss == jnp.inf)
+    cause = jnp.where(cause == Status.OK, int(Status.ILL_CONDITIONED), cause)
+    status = jnp.where(is_lost, cause, ~is_settled * jnp.int32(Status.NOT_CONVERGED))
+
+    best = group_lams(jnp.where(is_lost.reshape(-1, 1), jnp.nan, run.best))
+    fit = fit_kernel(whole, *_split(model, best, group))
+    fit = dataclasses.replace(fit, status=jnp.where(is_lost, status, fit.status))
+    by_column = best[..., group] if group is not None else best[:, None] if best.ndim else best
+    lam = _times(by_column, fixed.factor)
+    return Tuned(
+        status=jnp.maximum(status, fit.status),
+        anchor=fit.anchor,
+        lam=lam[None] if whole.y_scale.ndim and lam.ndim == 1 else lam,
+        loss=jnp.where(is_lost, jnp.nan, loss),
+        fit=fit,
+        history=History(group_lams(run.params), run.losses.reshape(-1, *loss.shape)),
+        n_steps=run.count - 1,
+        group_lams=best,
+        scored_by=plan.scored_by,
+    )
+
+
+def _split(model: Model, group_lams: Array, group: Array | None) -> tuple[Model, Array]:
+    """As `arguments.split_lam`."""
+    if group is None:
+        return model, group_lams
+    factor = _times(group_lams[..., group], model.factor)
+    return dataclasses.replace(model, factor=factor), jnp.ones((), factor.dtype)
+
+
+def _times(lam: Array, factor: Array | None) -> Array:
+    """A factor of 0 or inf holds at any `lam`."""
+    if factor is None:
+        return lam
+    is_fixed = (factor == 0) | (factor == jnp.inf)
+    return jnp.where(is_fixed, factor, lam * jnp.where(is_fixed, 1, factor))

@@ -1,0 +1,79 @@
+"""Ridge's leave-one-out loss at one penalty, with derivatives."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+
+from jaxreg._core.arrays import Array, column_squares, dot, outer
+from jaxreg._core.batches import batch_size, map_batched, only_if
+from jaxreg._core.data import Problems
+from jaxreg._core.derivatives import nan_if, with_derivative_of
+from jaxreg._core.problem import Problem
+from jaxreg._core.status import Status, flag, worst
+from jaxreg._penalized.dual import Dual
+from jaxreg._penalized.held_out import leave_one_out_errors
+from jaxreg._penalized.linear import factorise
+from jaxreg._penalized.model import Model
+
+_AGREEMENT = 1e-2
+
+
+def left_out_loss(
+    problems: Problems, model: Model, lam: Array, fit_intercept: bool
+) -> tuple[Array, Array]:
+    """The loss and the status of each target."""
+    whole, own = problems.whole, problems.test or problems.whole
+
+    @jax.checkpoint
+    def one(targets: Any, factor: Array | None, lam: Array) -> tuple[Array, Array]:
+        fitted, rows = whole.with_targets(targets[0]), own.with_targets(targets[1])
+        return _loss(fitted, rows, dataclasses.replace(model, factor=factor), lam, fit_intercept)
+
+    if not whole.y_scale.ndim:
+        return _loss(whole, own, model, lam, fit_intercept)
+    targets = whole.targets, own.targets
+    own_factors, own_lams = jax.tree.map(lambda f: f.ndim == 2, model.factor), lam.ndim > 0
+    by_target = jax.tree.map(lambda _: True, targets), own_factors, own_lams
+    # Targets that share their penalty share their leverages.
+    size = batch_size(own.products.Z.size) if own_factors or own_lams else len(whole.y_scale)
+    return map_batched(one, by_target, (targets, model.factor, lam), size, None)
+
+
+def _loss(
+    whole: Problem, own: Problem, model: Model, lam: Array, fit_intercept: bool
+) -> tuple[Array, Array]:
+    residual, room, ruined = _residual_and_room(whole, own, model, lam, fit_intercept)
+    root = own.products.root
+    room = jnp.where(root > 0, room, 1)
+    errors = jnp.where(root > 0, residual / room / jnp.where(root > 0, root, 1), 0)
+    plain = (errors**2).sum() / own.count * own.y_scale**2
+
+    def carefully(_: Array) -> Array:
+        fixed = jax.lax.stop_gradient((model, whole, own, lam[None]))
+        return leave_one_out_errors(*fixed, per_target=False, fit_intercept=fit_intercept).mean[0]
+
+    # A leverage near 1 cancels digits, which the slower route of `ridge_cv` keeps.
+    is_delicate = ruined | ~(room.min() > jnp.finfo(room.dtype).eps ** 0.25)
+    loss = only_if(is_delicate, carefully, jax.lax.stop_gradient(plain))
+    plain = nan_if(~(abs(plain - loss) <= _AGREEMENT * loss), plain)
+    cause = worst(whole.status(), model.status(lam))
+    status = jnp.where(cause > 0, cause, flag(Status.UNDECIDED_ROW, ~(loss < jnp.inf)))
+    return with_derivative_of(jnp.positive, loss, plain), status
+
+
+def _residual_and_room(
+    whole: Problem, own: Problem, model: Model, lam: Array, fit_intercept: bool
+) -> tuple[Array, Array, Array]:
+    """Left out, a row's error is its residual over its room, which is 1 − its leverage."""
+    rows, q = own.products, model.penalty(whole).at(whole.products, lam)
+    system = factorise(q, q.kept)
+    if isinstance(system, Dual):
+        counted = jnp.diag(rows.root > 0) - outer(rows.constant, rows.constant)
+        unfitted = dot(counted, system.solve_with_residual(counted)[1])  # I − the hat matrix
+        return dot(unfitted, rows.y), jnp.diag(unfitted), system.ruined
+    Q = solve_triangular(system.root, (rows.Z * system.solved).T, lower=True)
+    leverage = column_squares(Q) + fit_intercept * rows.root**2 / own.weight
+    return rows.y - dot(dot(Q, rows.y), Q), 1 - leverage, system.ruined
