@@ -12,7 +12,9 @@ from numpy.testing import assert_allclose
 import jaxreg
 from bench import numpy_baseline as baseline
 from bench.problems import make
+from tests import plain_penalized as plain
 from tests.helpers import HARD, N, arguments, problem
+from tests.test_derivatives import assert_derivatives
 from tests.test_penalized import HAND, each_fit
 
 
@@ -34,7 +36,7 @@ def test_value_and_slope_equal_the_plain_loop(fit, score, fit_intercept):
     parts = baseline.held_out_parts(*data, weight=weight, **options)
     options |= {"sample_weight": weight, "fit_intercept": fit_intercept}
 
-    def plain(lam):
+    def by_loop(lam):
         solve = getattr(baseline, fit.__name__)
         return baseline.mean_error(lambda X, y, s: solve(X, y, lam, s, fit_intercept), parts)
 
@@ -42,8 +44,8 @@ def test_value_and_slope_equal_the_plain_loop(fit, score, fit_intercept):
         return jaxreg.validation_loss(fit, lam, *data, **options)
 
     assert isinstance(loss(7.0), np.float64)
-    assert_allclose(loss(7.0), plain(7.0), rtol=1e-8)
-    assert_allclose(jax.grad(loss)(7.0), (plain(7.01) - plain(6.99)) / 0.02, rtol=1e-3)
+    assert_allclose(loss(7.0), by_loop(7.0), rtol=1e-8)
+    assert_allclose(jax.grad(loss)(7.0), (by_loop(7.01) - by_loop(6.99)) / 0.02, rtol=1e-3)
 
 
 @each_fit
@@ -124,3 +126,66 @@ def test_failure_is_never_a_number():
         loss(1.0)
     assert np.isnan(jax.value_and_grad(loss)(1.0)).all()
     assert np.isnan(jax.value_and_grad(loss)(-1.0)).all()
+
+
+def refits(X, y, lam, weight=None):
+    """The leave-one-out loss of ridge."""
+    weight = np.ones(len(y)) if weight is None else weight
+
+    def error(i):
+        coef, intercept = plain.ridge_by_svd(X, y, lam, weight * (np.arange(len(y)) != i))
+        return (X[i] @ coef + intercept - y[i]) ** 2
+
+    return np.mean([error(i) for i in np.flatnonzero(weight)])
+
+
+@plain.each_shape
+def test_leave_one_out_equals_refits(shape):
+    X, y = plain.data(shape)
+    alone = np.column_stack([X[:, 1:], np.arange(len(y)) == 3])  # a row of leverage nearly 1
+    for design in X, alone:
+        for lam, weight in (3, None), (1e-12, None), (0.5, plain.weights(len(y))):
+            loss = jaxreg.validation_loss(
+                jaxreg.ridge, lam, design, y, cv="loo", sample_weight=weight
+            )
+            assert_allclose(loss, refits(design, y, lam, weight), rtol=1e-7)
+
+
+@plain.each_shape
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_leave_one_out_has_derivatives(shape, fit_intercept, x64):
+    X, y = plain.data(shape)
+    lam = np.r_[0, np.inf, np.linspace(5, 20, shape[1] - 2)]
+
+    def loss(lam, X, y, weight, cv="loo"):
+        options = {"sample_weight": weight, "fit_intercept": fit_intercept}
+        return jaxreg.validation_loss(jaxreg.ridge, lam, X, y, cv=cv, **options)
+
+    args = [lam, X, y, plain.weights(len(y)) + 1]
+    assert_allclose(loss(*args), loss(*args, cv=len(y)), rtol=1e-9)
+    assert_derivatives(loss, args, 1 + fit_intercept)
+
+
+def test_leave_one_out_on_an_orthogonal_design_with_a_column_of_zeros(x64):
+    X, y = plain.data(plain.TALL)
+    X = np.linalg.qr(X - X.mean(0))[0] * (np.arange(9) > 0)
+    assert_derivatives(lambda *a: jaxreg.validation_loss(jaxreg.ridge, *a, cv="loo"), [0.3, X, y])
+
+
+@pytest.mark.parametrize("cv", [3, "loo"])
+@pytest.mark.parametrize("lam_shape", [(), (3, 1), (3, 9)])
+def test_several_targets_give_their_mean(cv, lam_shape):
+    X, y = plain.data(plain.TALL, targets=3)
+    lam = np.random.default_rng(0).uniform(1, 9, lam_shape)
+    pairs = zip(np.broadcast_to(lam, (3, 9)), y.T, strict=True)
+    each = [jaxreg.validation_loss(jaxreg.ridge, own, X, column, cv=cv) for own, column in pairs]
+    assert_allclose(jaxreg.validation_loss(jaxreg.ridge, lam, X, y, cv=cv), np.mean(each))
+
+
+def test_leave_one_out_refuses_what_it_cannot_decide():
+    X, y = plain.data(plain.WIDE)
+    with pytest.raises(ValueError, match="do not settle"):
+        jaxreg.validation_loss(jaxreg.ridge, 0, X, y, cv="loo")
+    assert np.isnan(jaxreg.validation_loss(jaxreg.ridge, jnp.array(-1.0), X, y, cv="loo"))
+    with pytest.raises(ValueError, match="only ridge"):
+        jaxreg.validation_loss(jaxreg.lasso, 1, X, y, cv="loo")

@@ -50,12 +50,13 @@ def _rule(one_of_many: bool, primals: Any, tangents: Any) -> tuple[Array, Array]
         return all_correlations(q, w) - q.l1 * jnp.sign(w) / 2
 
     q = penalty.at(no_target, lam)
+    constant_q = jax.lax.stop_gradient(q)
     return (
         w,
         jax.lax.custom_linear_solve(
             lambda v: -all_correlations(q, v),  # H v, for higher derivatives
             jax.jvp(imbalance, primals[:3], tangents[:3])[1],
-            lambda _, b: solve(b) + _on_empty_columns(jax.lax.stop_gradient(q), b),
+            lambda _, b: solve(b) + _on_empty_columns(constant_q, b),
             symmetric=True,
         ),
     )

@@ -7,7 +7,6 @@ from typing import Any, Literal
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import get_opaque_trace_state
 from jax.flatten_util import ravel_pytree
 
 from jaxreg._core import checks
@@ -15,6 +14,7 @@ from jaxreg._core.arrays import Array
 from jaxreg._core.derivatives import nan_if
 from jaxreg._core.modes import Mode
 from jaxreg._core.status import Status, flag, worst
+from jaxreg._core.traced import Traced, stand_in_for_closures, trace
 from jaxreg._penalized.arguments import MAX_ITER, TOL, read_limits
 from jaxreg._penalized.backtracking import minimise
 from jaxreg._penalized.fixed_point import fixed_point
@@ -63,7 +63,7 @@ def proximal_gradient(
         loss: `loss(w, args)`, a JAX function that returns one number.
         prox: `prox(v, step, args)`, the w that minimises ½ ‖w − v‖² + step R(w).
         w0: Where to start: an array, or a pytree of them.
-        args: A pytree of arrays, for the two functions. New values of it compile nothing.
+        args: A pytree of arrays, for the two functions.
         solver: "fista" has momentum, with adaptive restart, and "ista" has none.
         tol: Stop once a step moves w by no more than this share of its norm, or by rounding error.
         max_iter: The most steps to take. Reaching it makes `converged` false.
@@ -77,20 +77,27 @@ def proximal_gradient(
         >>> print(proximal_gradient(loss, prox, np.zeros(2), 2.0).w.round(9))
         [2. 0.]
     """
-    for name, f in ("loss", loss), ("prox", prox):
-        if not callable(f):
-            raise TypeError(f"{name} is {f!r}. Pass a function.")
     accelerate = checks.one_of("solver", solver, ("fista", "ista")) == "fista"
     w0 = jax.tree.map(lambda a: checks.finite("w0", checks.real_array("w0", a)), w0)
     if not sum(a.size for a in jax.tree.leaves(w0)):
         raise ValueError("w0 holds no numbers. Pass an array, or a pytree of them.")
     args = jax.tree.map(_read_argument, args)
-    mode = Mode.of(tuple(jax.tree.leaves((w0, args))), _stand_in_for_closures())
+    mode = Mode.of(tuple(jax.tree.leaves((w0, args))), stand_in_for_closures())
+    w0, limits = mode.cast((w0, read_limits(tol, max_iter)))
     args = jax.tree.map(
         lambda a: mode.cast(a) if jnp.issubdtype(a.dtype, jnp.floating) else a, args
     )
-    options = {"args": args, "loss": loss, "prox": prox, "accelerate": accelerate}
-    return mode.checked(mode.call(_kernel, w0, *read_limits(tol, max_iter), **options))
+    with mode.scope():
+        functions = trace("loss", loss, w0, args), trace("prox", prox, w0, limits[0], args)
+    value, w, start = (
+        jax.tree.map(np.shape, a) for a in (*(f.program.results for f in functions), w0)
+    )
+    if value != ():
+        raise TypeError(f"loss must return one number, not shape {value}. Sum over its rows.")
+    if w != start:
+        raise TypeError(f"prox returns shapes {w}, but w0 has {start}. Return the same.")
+    found = mode.call(_kernel, w0, *limits, args=args, functions=functions, accelerate=accelerate)
+    return mode.checked(found)
 
 
 def _read_argument(value: Any) -> Array:
@@ -101,44 +108,36 @@ def _read_argument(value: Any) -> Array:
     return np.asarray(value).view() if np.asarray(value).dtype.kind in "biu" else floats
 
 
-def _stand_in_for_closures() -> Array | None:
-    """Under a transformation the functions may close over tracers, which call for JAX's mode."""
-    here = get_opaque_trace_state()
-    with jax.core.eval_context():
-        return None if here == get_opaque_trace_state() else jnp.zeros(())
-
-
-@jax.jit(static_argnames=("loss", "prox", "accelerate"))
+@jax.jit(static_argnames="accelerate")
 def _kernel(
-    w0: Any, tol: Array, max_iter: Array, *, args: Any, loss: Any, prox: Any, accelerate: bool
+    w0: Any,
+    tol: Array,
+    max_iter: Array,
+    *,
+    args: Any,
+    functions: tuple[Traced, Traced],
+    accelerate: bool,
 ) -> Minimum:
-    flat, unflatten = ravel_pytree(w0)
+    (flat, unflatten), (loss, prox) = ravel_pytree(w0), functions
 
     def flat_loss(w: Array) -> Array:
-        value = loss(unflatten(w), args)
-        if jax.tree.leaves(value) != [value] or jnp.ndim(value):
-            raise TypeError("loss must return one number. Sum over its rows, or take their mean.")
-        return jnp.asarray(value, w.dtype)
+        return loss(unflatten(w), args).astype(w.dtype)
 
     def flat_prox(v: Array, length: Array) -> Array:
-        w = prox(unflatten(v), length, args)
-        shapes = [jax.tree.map(jnp.shape, tree) for tree in (w, w0)]
-        if shapes[0] != shapes[1]:
-            raise TypeError("prox returns shapes {}, but w0 has {}. Keep them.".format(*shapes))
-        return ravel_pytree(w)[0].astype(v.dtype)
+        return ravel_pytree(prox(unflatten(v), length, args))[0].astype(v.dtype)
 
     def step(w: Array, length: Array) -> Array:
         return flat_prox(w - length * jax.grad(flat_loss)(w), length)
 
     def solve(w0: Array) -> tuple[Array, Array, Array]:
-        end, n_iter, converged = minimise(
+        last, n_iter, converged = minimise(
             flat_loss, flat_prox, w0, tol, jnp.int32(max_iter), accelerate
         )
         status = worst(
-            flag(Status.NOT_CONVERGED, ~converged), flag(Status.BAD_LOSS, jnp.isnan(end.moved))
+            flag(Status.NOT_CONVERGED, ~converged), flag(Status.BAD_LOSS, jnp.isnan(last.moved))
         )
-        residual = jnp.where(end.moved == 0, 0, end.moved / jnp.linalg.norm(end.w))
-        return end.w, end.length, jnp.array([n_iter, residual, status], w0.dtype)
+        residual = jnp.where(last.moved == 0, 0, last.moved / jnp.linalg.norm(last.end.w))
+        return last.end.w, last.length, jnp.array([n_iter, residual, status], w0.dtype)
 
     w, length, (n_iter, residual, status) = fixed_point(step, solve, flat)
     w = unflatten(nan_if(status == Status.BAD_LOSS, w))

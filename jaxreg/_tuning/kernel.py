@@ -5,20 +5,27 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxreg._core.arrays import Array
 from jaxreg._core.data import Problems
 from jaxreg._core.derivatives import nan_if
+from jaxreg._core.problem import Problem
+from jaxreg._core.products import Factored
 from jaxreg._core.status import Status
 from jaxreg._penalized.arguments import LEAVE_ONE_OUT
 from jaxreg._penalized.choice import score_grid
 from jaxreg._penalized.fitting import fit_kernel
 from jaxreg._penalized.grid import Grid
 from jaxreg._penalized.model import Model
+from jaxreg._penalized.spectrum import halving_lams
 from jaxreg._tuning.errors import Blocks, by_fold, errors_of_problems, errors_of_rows, fit_folds
 from jaxreg._tuning.leave_one_out import left_out_loss
 from jaxreg._tuning.result import History, Tuned
 from jaxreg._tuning.steps import descend
+
+_FURTHER = 1e-6
+_NEGLIGIBLE = 1e-14  # of the variance of y, for a loss that falls to rounding error
 
 
 class Plan(NamedTuple):
@@ -46,7 +53,7 @@ def tune_kernel(
     """The parameters are log(lam / its start): a row for each loss, and a column for each group."""
     whole = problems.whole
     problems, fixed, grid, blocks = jax.lax.stop_gradient((problems, model, grid, blocks))
-    lams = grid.values(problems.whole, fixed)
+    lams = _starts(grid, problems.whole, fixed)
     start = score_grid(problems, fixed, lams, plan.scored_by, plan.per_target, plan.fit_intercept)
 
     def group_lams(params: Array) -> Array:
@@ -71,15 +78,17 @@ def tune_kernel(
     zeros = jnp.zeros((start.lam.size, plan.group_count), lams.dtype)
     shape = *by_fold(problems.train or whole).y_scale.shape, len(whole.x_scale)
     warm_starts = None if model.kind == "ridge" else jnp.zeros(shape, lams.dtype)
-    run = descend(evaluate, zeros, warm_starts, plan.optimizer, plan.max_steps, rtol)
+    variance = problems.whole.y_scale**2 / problems.whole.weight
+    atol = _NEGLIGIBLE * (variance if plan.per_target else variance.mean())
+    run = descend(evaluate, zeros, warm_starts, plan.optimizer, plan.max_steps, rtol, atol)
 
     loss, is_settled = run.least.reshape(start.lam.shape), run.is_settled.reshape(start.lam.shape)
     cause = start.status if plan.per_target else start.status.max()
-    is_lost = (cause > Status.NOT_CONVERGED) | (loss == jnp.inf)
+    is_lost = (cause > Status.NOT_CONVERGED) | ~jnp.isfinite(loss)
     cause = jnp.where(cause == Status.OK, int(Status.ILL_CONDITIONED), cause)
     status = jnp.where(is_lost, cause, ~is_settled * jnp.int32(Status.NOT_CONVERGED))
 
-    best = group_lams(jnp.where(is_lost.reshape(-1, 1), jnp.nan, run.best))
+    best = jnp.where(is_lost, jnp.nan, group_lams(run.best).T).T
     fit = fit_kernel(whole, *_split(model, best, group))
     fit = dataclasses.replace(fit, status=jnp.where(is_lost, status, fit.status))
     by_column = best[..., group] if group is not None else best[:, None] if best.ndim else best
@@ -95,6 +104,23 @@ def tune_kernel(
         group_lams=best,
         scored_by=plan.scored_by,
     )
+
+
+def _starts(grid: Grid, problem: Problem, model: Model) -> Array:
+    """Columns in small units matter only far below a default grid, past local minima."""
+    lams = grid.values(problem, model)
+    if (
+        grid.lams is not None
+        or grid.min_ratio is not None
+        or isinstance(problem.products, Factored)
+    ):
+        return lams
+    fall = _FURTHER
+    if model.kind == "ridge":  # whose grid may have got there, and pays for each wider span
+        one = problem.first_target()
+        fall = (1e-4 * halving_lams(one.products, model.penalty(one))[0] / lams[-1]).clip(fall, 1)
+    lower = fall ** np.linspace(0, 1, grid.count // 2 + 1, dtype=lams.dtype)[1:]
+    return jnp.append(lams, lams[-1] * lower)
 
 
 def _split(model: Model, group_lams: Array, group: Array | None) -> tuple[Model, Array]:

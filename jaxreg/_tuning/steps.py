@@ -33,14 +33,36 @@ RPROP = optax.GradientTransformation(_start_signs, _follow_signs)
 class Descent(NamedTuple):
     best: Array  # the parameters of least loss
     least: Array
+    first: Array  # the first loss that was not NaN, as is the next the latest
+    latest: Array
+    calm: Array  # the steps in a row that hardly changed it
     params: Array  # by step, as is the next
     losses: Array
     count: Array  # of points tried
-    calm: Array  # for each loss, the steps in a row that hardly changed it
+
+    @classmethod
+    def empty(cls, zeros: Array, max_steps: int) -> "Descent":
+        params = jnp.full((max_steps + 1, *zeros.shape), jnp.nan, zeros.dtype)
+        none, calm = params[0, :, 0], jnp.zeros(len(zeros), jnp.int32)
+        return cls(zeros, none, none, none, calm, params, params[..., 0], jnp.int32(0))
 
     @property
     def is_settled(self) -> Array:
         return self.calm >= _CALM_STEPS
+
+    def after(self, params: Array, losses: Array, rtol: Array, atol: Array) -> "Descent":
+        failed, is_first = jnp.isnan(losses), jnp.isnan(self.first)
+        is_calm = abs(losses - self.latest) <= rtol * self.least + atol
+        return Descent(
+            jnp.where(((losses < self.least) | is_first)[:, None], params, self.best),
+            jnp.fmin(losses, self.least),
+            jnp.where(is_first, losses, self.first),
+            jnp.where(failed, self.latest, losses),
+            jnp.where(failed, self.calm + is_first, (self.calm + 1) * is_calm),
+            self.params.at[self.count].set(params),
+            self.losses.at[self.count].set(losses),
+            self.count + 1,
+        )
 
 
 def descend(
@@ -50,6 +72,7 @@ def descend(
     optimizer: Any,
     max_steps: int,
     rtol: Array,
+    atol: Array,
 ) -> Descent:
     """Each row of the parameters has its own loss, which is NaN where it cannot be had.
 
@@ -59,55 +82,29 @@ def descend(
     rtol = jnp.maximum(rtol, 4 * jnp.finfo(zeros.dtype).eps)
 
     def step(state: tuple) -> tuple:
-        run, params, before, memory, optimizer_state = state
+        run, params, memory, optimizer_state = state
 
         def objective(params: Array) -> tuple[Array, Any]:
             """Over the first losses, so that their units do not matter to the optimiser."""
             losses, new_memory = evaluate(params, memory)
-            first = jax.lax.stop_gradient(jnp.where(run.count == 0, losses, run.losses[0]))
+            first = jax.lax.stop_gradient(jnp.where(jnp.isnan(run.first), losses, run.first))
             shares = losses / jnp.where(first > 0, first, 1)
             return jnp.where(jnp.isnan(first), 0, shares).sum(), (losses, new_memory)
 
-        (value, (losses, memory_after)), slopes = jax.value_and_grad(objective, has_aux=True)(
-            params
-        )
-        is_calm = ~(abs(losses - before) > rtol * run.least) & (run.count > 0)
-        failed = jnp.isnan(losses) | ~jnp.isfinite(slopes).all(1)
-        run = Descent(
-            jnp.where((losses < run.least)[:, None], params, run.best),
-            jnp.fmin(losses, run.least),
-            run.params.at[run.count].set(params),
-            run.losses.at[run.count].set(losses),
-            run.count + 1,
-            jnp.where(
-                jnp.isnan(losses) & (run.least < jnp.inf), run.calm, (run.calm + 1) * is_calm
-            ),
-        )
-        slopes = jnp.where(failed[:, None], 0, slopes)
-        updates, optimizer_state = optimizer.update(
-            slopes,
-            optimizer_state,
-            params,
-            value=value,
-            grad=slopes,
-            value_fn=lambda p: objective(p)[0],
-        )
+        (value, (losses, kept)), slopes = jax.value_and_grad(objective, has_aux=True)(params)
+        failed = (jnp.isnan(losses) | ~jnp.isfinite(slopes).all(1))[:, None]
+        slopes = jnp.where(failed, 0, slopes)
+        line = {"value": value, "grad": slopes, "value_fn": lambda p: objective(p)[0]}
+        updates, optimizer_state = optimizer.update(slopes, optimizer_state, params, **line)
         ahead = (params + updates).clip(-_FURTHEST, _FURTHEST).astype(params.dtype)
-        params = jnp.where(failed[:, None] | jnp.isnan(ahead), (params + run.best) / 2, ahead)
-        return (
-            run,
-            params,
-            jnp.where(jnp.isnan(losses), before, losses),
-            memory_after,
-            optimizer_state,
-        )
+
+        # From a failure, go back toward the best point, or with none yet to a larger penalty.
+        seen = run.after(params, losses, rtol, atol)
+        back = (params + seen.best) / 2 + _LONGEST_STEP * jnp.isnan(seen.least)[:, None]
+        return seen, jnp.where(failed | jnp.isnan(ahead), back, ahead), kept, optimizer_state
 
     def goes_on(state: tuple) -> Array:
         return (state[0].count <= max_steps) & ~state[0].is_settled.all()
 
-    unknown = jnp.full((max_steps + 1, *zeros.shape), jnp.nan, zeros.dtype)
-    infinite, calm = zeros[:, 0] + jnp.inf, jnp.zeros(len(zeros), jnp.int32)
-    run = Descent(zeros, infinite, unknown, unknown[..., 0], jnp.int32(0), calm)
-    return jax.lax.while_loop(goes_on, step, (run, zeros, infinite, memory, optimizer.init(zeros)))[
-        0
-    ]
+    start = Descent.empty(zeros, max_steps), zeros, memory, optimizer.init(zeros)
+    return jax.lax.while_loop(goes_on, step, start)[0]
