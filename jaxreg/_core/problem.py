@@ -45,13 +45,17 @@ class Problem(NamedTuple):
         products, y_centre, y_scale = self.products.with_targets(targets[0]), *targets[1:]
         return self._replace(products=products, y_centre=y_centre, y_scale=y_scale)
 
-    def unscale(self, w: Array, ruined: Array) -> tuple[Array, Array, Anchor]:
+    def in_units(self, w: Array) -> tuple[Array, Array, Anchor]:
         """Coefficients and intercepts in the user's units, and where to predict from."""
         coef = w * (self.y_scale[..., None] / self.x_scale)
         at_origin = self.y_centre - dot(coef, self.x_centre)
-        intercept = nan_if(ruined, at_origin - dot(coef, self.origin))
-        anchor = Anchor(self.origin, nan_if(ruined, at_origin))
-        return nan_if(ruined[..., None], coef), intercept, anchor
+        return coef, at_origin - dot(coef, self.origin), Anchor(self.origin, at_origin)
+
+    def unscale(self, w: Array, ruined: Array) -> tuple[Array, Array, Anchor]:
+        """As `in_units`, with NaN for the fits that are ruined."""
+        coef, intercept, anchor = self.in_units(w)
+        anchor = anchor._replace(prediction=nan_if(ruined, anchor.prediction))
+        return nan_if(ruined[..., None], coef), nan_if(ruined, intercept), anchor
 
     def first_target(self) -> "Problem":
         return self.with_targets(take(self.targets, 0)) if self.y_scale.ndim else self

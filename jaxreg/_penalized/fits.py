@@ -4,7 +4,7 @@ from typing import Any
 
 from jaxreg._core import checks
 from jaxreg._core.results import Fit
-from jaxreg._penalized import arguments
+from jaxreg._penalized import arguments, host_ridge
 from jaxreg._penalized.arguments import MAX_ITER, TOL
 from jaxreg._penalized.fitting import fit_kernel
 from jaxreg._penalized.model import Model, Solver
@@ -104,4 +104,7 @@ def _fit(
     lam, init = checks.nonnegative("lam", lam), arguments.read_init(init)
     data = arguments.read_model_data(model, X, y, weight, fit_intercept, others=(lam, init))
     arguments.check_init(init, data)
-    return data.run(fit_kernel, data.problems().whole, *arguments.split_lam(model, lam, data), init)
+    (model, lam), problem = arguments.split_lam(model, lam, data), data.problems().whole
+    if host_ridge.suits(data, problem, model, lam):
+        return data.finished(host_ridge.fit_on_host(data, problem, model, lam))
+    return data.run(fit_kernel, problem, model, lam, init)

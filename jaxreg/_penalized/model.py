@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, safe_sqrt
+from jaxreg._core.arrays import Array, namespace, safe_sqrt
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Design
 from jaxreg._core.status import Status, flag
@@ -25,13 +25,14 @@ class Penalty(NamedTuple):
 
     def at(self, design: Design, lam: Array) -> Quadratic:
         """`lam` may be a column of values, which gives the penalties a leading axis."""
+        xp = namespace(self, lam)
         parts = [part for part in (self.l1, self.l2) if part is not None]
-        is_inf = lam == jnp.inf
-        lam = jnp.where(is_inf, 0, lam)
-        out = self.left_out | is_inf & (sum(parts) > 0) | (lam * sum(parts) == jnp.inf)
-        l1 = jnp.zeros_like(lam) if self.l1 is None else jnp.minimum(lam * self.l1, LEFT_OUT)
-        l2 = None if self.l2 is None else jnp.where(out, 0, lam * self.l2)
-        return Quadratic(design, jnp.where(out, LEFT_OUT, l1), l2)
+        is_inf = lam == xp.inf
+        lam = xp.where(is_inf, 0, lam)
+        out = self.left_out | is_inf & (sum(parts) > 0) | (lam * sum(parts) == xp.inf)
+        l1 = xp.zeros_like(lam) if self.l1 is None else xp.minimum(lam * self.l1, LEFT_OUT)
+        l2 = None if self.l2 is None else xp.where(out, 0, lam * self.l2)
+        return Quadratic(design, xp.where(out, LEFT_OUT, l1), l2)
 
 
 @jax.tree_util.register_dataclass
@@ -49,9 +50,10 @@ class Model:
 
     def penalty(self, problem: Problem) -> Penalty:
         """For one target."""
-        factor = jnp.ones_like(problem.x_scale) if self.factor is None else self.factor
-        left_out = factor == jnp.inf
-        factor = jnp.where(left_out, 0, factor)
+        xp = namespace(problem.x_scale)
+        factor = xp.ones_like(problem.x_scale) if self.factor is None else self.factor
+        left_out = factor == xp.inf
+        factor = xp.where(left_out, 0, factor)
         unit = (
             safe_sqrt(problem.spread / problem.weight) if self.standardize else 1 / problem.x_scale
         )
