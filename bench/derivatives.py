@@ -102,7 +102,7 @@ def _logistic(seed):
         return _in_float64(peers.jaxopt_l1(loss, np.zeros(200), tol), args)
 
     def ours():
-        return jaxreg.proximal_gradient(loss, prox, np.zeros(200), args).w
+        return jaxreg.proximal_gradient(loss, prox, np.zeros(200), args, tol=WEIGHT_ERROR).w
 
     rivals = {
         "jaxopt": partial(_fastest, [by_jaxopt], WEIGHT_ERROR),

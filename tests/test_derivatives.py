@@ -169,6 +169,13 @@ def test_paths_and_lam_max():
     assert_derivatives(lambda y, s: jaxreg.lam_max(X, y, sample_weight=s), [y, weight], 1)
 
 
+def test_a_default_grid_is_held_fixed():
+    X, y = plain.data(TALL)
+    lam = jaxreg.lasso_cv(X, y).lam
+    gradient = jax.grad(lambda y: summed(jaxreg.lasso_cv(X, y).fit.coef))(y)
+    assert_allclose(gradient, jax.grad(lambda y: summed(jaxreg.lasso(X, y, lam).coef))(y), 1e-8)
+
+
 def test_a_failed_fit_has_no_derivative():
     X, y = plain.data(TALL)
     for derivative in jax.grad, jax.jacfwd:

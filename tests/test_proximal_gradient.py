@@ -147,7 +147,7 @@ def test_jit_vmap_and_grad_in_float32():
 def test_trouble_is_reported():
     with pytest.warns(jaxreg.ConvergenceWarning):
         short = proximal_gradient(squares, l1, ZEROS, (X, y, 1.0), max_iter=3)
-    assert short.n_iter == 3 and not short.converged and short.residual > 1e-3
+    assert short.n_iter == 3 and not short.converged
     for args in (X, y * np.nan, 1.0), (X, y, -1.0):
         with pytest.raises(ValueError, match="loss, its gradient or prox"):
             proximal_gradient(squares, l1, ZEROS, args)
@@ -175,6 +175,37 @@ def test_what_the_functions_close_over_is_read_at_each_call():
         proximal_gradient(loss, free, np.zeros(2))
 
 
+def test_so_is_what_a_jitted_function_inside_them_closes_over():
+    targets = [np.array([1.0, 2.0]), np.array([4.0, 5.0])]
+
+    def loss(w, _):
+        return jax.jit(lambda w: ((w - targets[0]) ** 2).sum())(w)
+
+    while targets:
+        assert_allclose(proximal_gradient(loss, free, np.zeros(2)).w, targets[0])
+        targets.pop(0)
+
+
+@pytest.mark.parametrize(
+    ("array", "offset", "constant", "error"),
+    [(np.asarray, 1.7e9, 0, 1e-5), (jnp.asarray, 1e3, 0, 2e-3), (jnp.asarray, 0, 1e6, 1e-3)],
+)
+def test_a_large_intercept_or_constant_does_not_end_the_search_early(
+    array, offset, constant, error
+):
+    A, b = make(60, 12, 4, rho=0.97)
+
+    def loss(w, args):
+        return squares(w[1:], (args[0], args[1] - w[0])) + constant
+
+    def prox(v, step, _):
+        return soft_threshold(v, step * (np.arange(13) > 0))
+
+    found = proximal_gradient(loss, prox, array(np.zeros(13)), (A, b + offset))
+    assert found.converged
+    assert_allclose(found.w[1:], jaxreg.lasso(A, b, 1).coef, atol=error)
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -183,7 +214,7 @@ def test_what_the_functions_close_over_is_read_at_each_call():
         ({"prox": lambda v, *_: v[:2]}, "prox returns"),
         ({"w0": ZEROS * np.nan}, "w0 holds nan"),
         ({"w0": {}}, "w0 holds no"),
-        ({"args": "l1"}, "args must be numeric"),
+        ({"args": "l1"}, "args holds 'l1'"),
         ({"solver": "auto"}, "solver"),
         ({"tol": -1}, "tol"),
     ],

@@ -187,6 +187,8 @@ def test_frames_print_and_pickle():
         ({"groups": [0, 1]}, "groups must list"),
         ({"max_steps": 1.5}, "max_steps"),
         ({"max_steps": 2**30}, "history"),
+        ({"lam": 1}, r"lams=\[lam\]"),
+        ({"lams": [0, 1]}, "lams holds 0"),
         ({"rtol": -1}, "rtol"),
         ({"l1_ratio": 0.5}, "no option 'l1_ratio'"),
         ({"cv": 3, "validation": plain.data(TALL)}, "both given"),

@@ -189,3 +189,10 @@ def test_leave_one_out_refuses_what_it_cannot_decide():
     assert np.isnan(jaxreg.validation_loss(jaxreg.ridge, jnp.array(-1.0), X, y, cv="loo"))
     with pytest.raises(ValueError, match="only ridge"):
         jaxreg.validation_loss(jaxreg.lasso, 1, X, y, cv="loo")
+
+
+def test_the_wide_leave_one_out_slope_is_right_or_nan():
+    X, y = plain.data(plain.WIDE)
+    slope = jax.grad(lambda lam: jaxreg.validation_loss(jaxreg.ridge, lam, X, y, cv="loo"))
+    assert_allclose(slope(10.0), (refits(X, y, 10.01) - refits(X, y, 9.99)) / 0.02, rtol=1e-2)
+    assert np.isnan(slope(1e-6))

@@ -6,13 +6,13 @@ uses the same array.
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import ClosedJaxpr, get_opaque_trace_state, jaxpr_as_fun
+from jax.extend.core import ClosedJaxpr, Jaxpr, get_opaque_trace_state, jaxpr_as_fun
 
 from jaxreg._core.arrays import Array, has_jax
 
@@ -23,6 +23,7 @@ class _Program:
 
     function_id: int
     text: str
+    inner_constants: tuple[int, ...]  # hashes, as the text leaves them out
     jaxpr: Any = dataclasses.field(compare=False)
     results: Any = dataclasses.field(compare=False)  # their shapes
     function: Any = dataclasses.field(compare=False)  # kept, so that its id is not used again
@@ -54,8 +55,28 @@ def trace(name: str, function: Callable[..., Any], *args: Any) -> Traced:
         )
     constants = [a if has_jax(a) else np.asarray(a).view() for a in closed.consts]
     return Traced(
-        constants, _Program(id(function), str(closed.jaxpr), closed.jaxpr, results, function)
+        constants,
+        _Program(
+            id(function),
+            str(closed.jaxpr),
+            tuple(_inner_constants(closed.jaxpr)),
+            closed.jaxpr,
+            results,
+            function,
+        ),
     )
+
+
+def _inner_constants(jaxpr: Any) -> Iterator[int]:
+    """A jitted function inside keeps the arrays that it closes over."""
+    for inner in jax.tree.leaves([equation.params for equation in jaxpr.eqns]):
+        if isinstance(inner, Jaxpr | ClosedJaxpr):
+            for constant in getattr(inner, "consts", ()):
+                is_key = jnp.issubdtype(constant.dtype, jax.dtypes.prng_key)
+                yield hash(
+                    np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes()
+                )
+            yield from _inner_constants(inner)
 
 
 def stand_in_for_closures() -> Array | None:

@@ -1,12 +1,13 @@
 """Proximal gradient steps on any smooth loss, with their length found by backtracking."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, dot
+from jaxreg._penalized.progress import Progress
 from jaxreg._penalized.proximal import proximal_loop
 
 _GROWTH = 1.1  # each step tries this much more than the last, as curvature falls as well as rises
@@ -62,7 +63,7 @@ def minimise(
         is_finite = end.is_finite & (bound < jnp.inf)
         return Step(end, length, norm(change), clear * is_finite), is_finite & by_loss & by_gradient
 
-    def step(ahead: Array, last: Step) -> tuple[Array, Step]:
+    def step(ahead: Array, last: Step) -> Step:
         start = last.end
         if accelerate:  # momentum may leave the domain of the loss
             further = point(ahead)
@@ -77,25 +78,29 @@ def minimise(
             lambda state: attempt(start, state[0].length / 2, state[0].clear),
             (last._replace(length=length, clear=last.clear + 1), jnp.bool_(False)),
         )
-        return tried.end.w, tried._replace(moved=jnp.where(found, tried.moved, jnp.nan))
+        found &= norm(tried.end.w) < limits.max**0.45  # or else there is no minimum
+        return tried._replace(moved=jnp.where(found, tried.moved, jnp.nan))
 
-    def has_converged(s: Step) -> Array:
-        """A step is also short at the edge of the domain. `noise` is for a minimum at 0."""
-        noise = limits.eps * jnp.sqrt(s.length) * jnp.sqrt(abs(s.end.loss))
-        allowance = jnp.maximum(tol, 2 * limits.eps) * norm(s.end.w) + noise
-        return (s.moved <= allowance) & (s.clear >= _CLEAR_STEPS)
+    def watched_step(ahead: Array, memory: tuple[Step, Progress]) -> tuple[Array, Any]:
+        (last, progress), s = memory, step(ahead, memory[0])
+        reach = jnp.sqrt(s.length) * jnp.sqrt(abs(s.end.loss))
+        return s.end.w, (s, progress.after(last.end.w, s.end.w, tol, reach))
+
+    def has_converged(s: Step, progress: Progress) -> Array:
+        """Steps also come to rest at the edge of the domain."""
+        return progress.is_settled & (s.clear >= _CLEAR_STEPS) & ~jnp.isnan(s.moved)
 
     # Too long on purpose, in any units, as a short step would look like convergence.
     first = point(w0)
     length = (norm(w0) + 2 * abs(first.loss) / norm(first.gradient)) / norm(first.gradient)
     length = jnp.where((length > 0) & (length < jnp.inf), length, 1)
     moved = jnp.where(first.is_finite, jnp.inf, jnp.nan).astype(w0.dtype)
-    _, last, n_iter = proximal_loop(
-        step,
-        lambda _, s: ~(has_converged(s) | jnp.isnan(s.moved)),
+    _, (last, progress), n_iter = proximal_loop(
+        watched_step,
+        lambda _, memory: ~(has_converged(*memory) | jnp.isnan(memory[0].moved)),
         w0,
-        Step(first, length, moved, jnp.int32(_CLEAR_STEPS)),
+        (Step(first, length, moved, jnp.int32(_CLEAR_STEPS)), Progress.start(w0)),
         max_iter,
         accelerate,
     )
-    return last, n_iter, has_converged(last)
+    return last, n_iter, has_converged(last, progress)

@@ -28,6 +28,11 @@ class Dual(NamedTuple):
     solved: Array
     ruined: Array
 
+    @property
+    def has_no_derivative(self) -> Array:
+        """A fit survives a tiny l2, but its derivative cancels."""
+        return (self.inverse_l2 * self.rows.squares).max() > most_inflation(self.scale)
+
     def solve_with_residual(self, y: Array, b: Array | None = None) -> tuple[Array, Array]:
         """For the right-hand side Zᵀy + b. Both y and the results have a column for each."""
         Z, inverse_l2, scale = self.rows.Z, self.inverse_l2[:, None], self.scale[:, None]

@@ -100,6 +100,7 @@ class Grid:
     def values(self, problem: Problem, model: Model) -> Array:
         if self.lams is not None:
             return self.lams
+        problem, model = jax.lax.stop_gradient((problem, model))
         if model.kind == "ridge":
             one = problem.first_target()
             least, most, total = halving_lams(one.products, model.penalty(one))

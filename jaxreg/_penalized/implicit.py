@@ -9,7 +9,6 @@ import jax.numpy as jnp
 from jaxreg._core.arrays import Array, dot
 from jaxreg._core.batches import map_batched
 from jaxreg._core.products import Design, Products
-from jaxreg._core.sweep import most_inflation
 from jaxreg._penalized.dual import Dual
 from jaxreg._penalized.linear import Primal, factorise
 from jaxreg._penalized.model import Penalty
@@ -87,9 +86,7 @@ def _system(design: Design, penalty: Penalty, lam: Array, w: Array | None) -> Pr
 def _solve(system: Primal | Dual, b: Array) -> Array:
     if isinstance(system, Primal):
         return system.solve(b)
-    # A wide fit survives a tiny l2, but this solve does not.
-    is_lost = (system.inverse_l2 * system.rows.squares).max() > most_inflation(b)
-    return jnp.where(is_lost & (b != 0).any(), jnp.nan, system.solve(b))
+    return jnp.where(system.has_no_derivative & (b != 0).any(), jnp.nan, system.solve(b))
 
 
 def _solve_afresh(design: Design, penalty: Penalty, lam: Array, w: Array | None, b: Array) -> Array:

@@ -29,14 +29,12 @@ class Minimum:
         w: The weights, shaped as `w0`.
         n_iter: The steps taken.
         step: The length of the last.
-        residual: How far it moved w, over the norm of w.
         status: A `Status`.
     """
 
     w: Any
     n_iter: Array
     step: Array
-    residual: Array
     status: Any
 
     @property
@@ -62,10 +60,11 @@ def proximal_gradient(
     Args:
         loss: `loss(w, args)`, a JAX function that returns one number.
         prox: `prox(v, step, args)`, the w that minimises ½ ‖w − v‖² + step R(w).
-        w0: Where to start: an array, or a pytree of them.
+        w0: Where to start: an array, or a pytree of them. A list counts as a pytree.
         args: A pytree of arrays, for the two functions.
         solver: "fista" has momentum, with adaptive restart, and "ista" has none.
-        tol: Stop once a step moves w by no more than this share of its norm, or by rounding error.
+        tol: Stop once the last fifth of the steps has moved no entry of w by more than this share
+            of it, or only to and fro by rounding error.
         max_iter: The most steps to take. Reaching it makes `converged` false.
 
     Examples:
@@ -104,6 +103,8 @@ def _read_argument(value: Any) -> Array:
     """Labels, indices and keys keep their types."""
     if isinstance(value, jax.Array):
         return value
+    if isinstance(value, str) or callable(value):
+        raise TypeError(f"args holds {value!r}. Pass only arrays, and close over anything else.")
     floats = checks.real_array("args", value)
     return np.asarray(value).view() if np.asarray(value).dtype.kind in "biu" else floats
 
@@ -136,9 +137,8 @@ def _kernel(
         status = worst(
             flag(Status.NOT_CONVERGED, ~converged), flag(Status.BAD_LOSS, jnp.isnan(last.moved))
         )
-        residual = jnp.where(last.moved == 0, 0, last.moved / jnp.linalg.norm(last.end.w))
-        return last.end.w, last.length, jnp.array([n_iter, residual, status], w0.dtype)
+        return last.end.w, last.length, jnp.array([n_iter, status], w0.dtype)
 
-    w, length, (n_iter, residual, status) = fixed_point(step, solve, flat)
+    w, length, (n_iter, status) = fixed_point(step, solve, flat)
     w = unflatten(nan_if(status == Status.BAD_LOSS, w))
-    return Minimum(w, jnp.int32(n_iter), length, residual, jnp.int32(status))
+    return Minimum(w, jnp.int32(n_iter), length, jnp.int32(status))

@@ -15,7 +15,7 @@ from jaxreg._core.problem import Problem
 from jaxreg._core.status import Status, flag, worst
 from jaxreg._penalized.dual import Dual
 from jaxreg._penalized.held_out import leave_one_out_errors
-from jaxreg._penalized.linear import factorise
+from jaxreg._penalized.linear import Primal, factorise
 from jaxreg._penalized.model import Model
 
 _AGREEMENT = 1e-2
@@ -45,7 +45,9 @@ def left_out_loss(
 def _loss(
     whole: Problem, own: Problem, model: Model, lam: Array, fit_intercept: bool
 ) -> tuple[Array, Array]:
-    residual, room, ruined = _residual_and_room(whole, own, model, lam, fit_intercept)
+    q = model.penalty(whole).at(whole.products, lam)
+    system = factorise(q, q.kept)
+    residual, room = _residual_and_room(system, own, fit_intercept)
     root = own.products.root
     room = jnp.where(root > 0, room, 1)
     errors = jnp.where(root > 0, residual / room / jnp.where(root > 0, root, 1), 0)
@@ -56,24 +58,24 @@ def _loss(
         return leave_one_out_errors(*fixed, per_target=False, fit_intercept=fit_intercept).mean[0]
 
     # A leverage near 1 cancels digits, which the slower route of `ridge_cv` keeps.
-    is_delicate = ruined | ~(room.min() > jnp.finfo(room.dtype).eps ** 0.25)
+    is_delicate = system.ruined | ~(room.min() > jnp.finfo(room.dtype).eps ** 0.25)
     loss = only_if(is_delicate, carefully, jax.lax.stop_gradient(plain))
-    plain = nan_if(~(abs(plain - loss) <= _AGREEMENT * loss), plain)
+    cancels = system.has_no_derivative if isinstance(system, Dual) else False
+    plain = nan_if(cancels | ~(abs(plain - loss) <= _AGREEMENT * loss), plain)
     cause = worst(whole.status(), model.status(lam))
     status = jnp.where(cause > 0, cause, flag(Status.UNDECIDED_ROW, ~(loss < jnp.inf)))
     return with_derivative_of(jnp.positive, loss, plain), status
 
 
 def _residual_and_room(
-    whole: Problem, own: Problem, model: Model, lam: Array, fit_intercept: bool
-) -> tuple[Array, Array, Array]:
+    system: Primal | Dual, own: Problem, fit_intercept: bool
+) -> tuple[Array, Array]:
     """Left out, a row's error is its residual over its room, which is 1 − its leverage."""
-    rows, q = own.products, model.penalty(whole).at(whole.products, lam)
-    system = factorise(q, q.kept)
+    rows = own.products
     if isinstance(system, Dual):
         counted = jnp.diag(rows.root > 0) - outer(rows.constant, rows.constant)
         unfitted = dot(counted, system.solve_with_residual(counted)[1])  # I − the hat matrix
-        return dot(unfitted, rows.y), jnp.diag(unfitted), system.ruined
+        return dot(unfitted, rows.y), jnp.diag(unfitted)
     Q = solve_triangular(system.root, (rows.Z * system.solved).T, lower=True)
     leverage = column_squares(Q) + fit_intercept * rows.root**2 / own.weight
-    return rows.y - dot(dot(Q, rows.y), Q), 1 - leverage, system.ruined
+    return rows.y - dot(dot(Q, rows.y), Q), 1 - leverage

@@ -64,8 +64,12 @@ def tune(
         >>> print(tuned.groups, tuned.group_lams > 100)
         ('signal', 'noise') [False  True]
     """
+    if "lam" in options:
+        raise TypeError("tune finds lam, and takes none. Pass lams=[lam] to start from one.")
     model = arguments.with_factor(read_model(fit, options), penalty_factor)
     grid = read_grid(lams, n_lams, lam_min_ratio)
+    if isinstance(grid.lams, np.ndarray) and np.isin(grid.lams, (0, np.inf)).any():
+        raise ValueError("lams holds 0 or inf, where log lam cannot move. Pass numbers between.")
     per_target = checks.one_of("per_target", per_target, (True, False))
     max_steps = checks.whole_number("max_steps", max_steps)
     rtol = checks.one_nonnegative("rtol", np.asarray(checks.static("rtol", rtol)))
