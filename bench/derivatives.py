@@ -60,7 +60,7 @@ def _hypergradient(seed):
     variants = [partial(variant, from_products=p, step=s) for p in (False, True) for s in steps]
     rivals = {
         "jaxopt": partial(_fastest, variants[:2], SLOPE_ERROR),
-        "the same, XᵀX": partial(_fastest, variants[2:], SLOPE_ERROR),
+        "given XᵀX": partial(_fastest, variants[2:], SLOPE_ERROR),
     }
     name, ours = (
         "gradient of the lasso's validation loss, 700 x 100",

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas
@@ -11,37 +12,45 @@ from threadpoolctl import ThreadpoolController
 
 from jaxreg._core.arrays import Array, dot, has_jax
 
-_ONE_THREAD = 2**18  # BLAS shares out a product of more multiplications than this, or a long dot
-_WORTH_SPINNING = 2**29  # multiplications
-_THREAD_COUNT, _thread_pools = threading.Lock(), functools.cache(ThreadpoolController)
+# The multiplications that make BLAS's threads worth waking. They then spin for 50 ms on the cores
+# that XLA needs, which halves the speed of a solver of many targets.
+_WORTH_THREADS, _WORTH_THREADS_FOR_TARGETS = 2**24, 2**29
+_WAKES_THREADS = 2**18
+_THREAD_COUNT = threading.Lock()
+
+
+@functools.cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextlib.contextmanager
 def threads_for(X: np.ndarray, y: np.ndarray) -> Iterator[None]:
-    """Woken, BLAS's threads spin for 50 ms, which halves the speed of a solver of many targets."""
-    if y.size > 4 * X.size and y.size * X.shape[1] < _WORTH_SPINNING:
-        with _THREAD_COUNT, _thread_pools().limit(limits=1, user_api="blas"):
-            yield
-    else:
+    """As threadpoolctl's `limit`, which would add a tenth to the time of a small fit."""
+    worth = _WORTH_THREADS_FOR_TARGETS if y.size > 4 * X.size else _WORTH_THREADS
+    if not _WAKES_THREADS < (X.size + y.size) * X.shape[1] <= worth:
+        yield
+        return
+    with _THREAD_COUNT, contextlib.ExitStack() as restore:
+        for library in _blas_libraries():
+            restore.callback(library.set_num_threads, library.get_num_threads())
+            library.set_num_threads(1)
         yield
 
 
 def sum_over_rows(A: Array, B: Array) -> Array:
     """AᵀB for a matrix or vector each, in chunks, as rounding error piles up along a long sum.
 
-    BLAS splits its sums itself, but XLA does not when the matrices are narrow. A small product
-    goes to BLAS in pieces too small to wake its threads, which would spin on the cores XLA needs.
+    BLAS splits its sums itself, but XLA does not when the matrices are narrow.
     """
-    n, entries, on_host = len(A), A.size * B.size // len(A) ** 2, not has_jax(A, B)
+    n, on_host = len(A), not has_jax(A, B)
     chunk = max(4 * A.size // n, 2**15 if on_host else 64)
-    if on_host and entries <= 2**13 and n * entries < 2**22:
-        chunk = min(_ONE_THREAD // entries, 2**13)
-    elif on_host:
-        if n <= chunk:
-            return _by_blas(A, B)
+    if on_host and n <= chunk:
+        return dot(A.T, B) if max(A.size, B.size) < 2**13 else _by_blas(A, B)
+    if on_host:
         pieces = [slice(start, start + chunk) for start in range(0, n, chunk)]
         return sum(_by_blas(a := A[rows], a if A is B else B[rows]) for rows in pieces)
-    if n <= chunk * (2 - on_host):
+    if n <= 2 * chunk:
         return dot(A.T, B)
     rest = n % chunk
     a, b = (M[rest:].reshape(n // chunk, chunk, -1) for M in (A, B))

@@ -49,13 +49,13 @@ def _rule(one_of_many: bool, primals: Any, tangents: Any) -> tuple[Array, Array]
         return all_correlations(q, w) - q.l1 * jnp.sign(w) / 2
 
     q = penalty.at(no_target, lam)
-    constant_q = jax.lax.stop_gradient(q)
+    on_empty = jax.lax.stop_gradient(_inverse_on_empty_columns(q))
     return (
         w,
         jax.lax.custom_linear_solve(
             lambda v: -all_correlations(q, v),  # H v, for higher derivatives
             jax.jvp(imbalance, primals[:3], tangents[:3])[1],
-            lambda _, b: solve(b) + _on_empty_columns(constant_q, b),
+            lambda _, b: solve(b) + on_empty * b,
             symmetric=True,
         ),
     )
@@ -69,11 +69,11 @@ def all_correlations(q: Quadratic, w: Array) -> Array:
     return q.correlations(w) + dot(weight * (y - dot(Z, w)), Z)
 
 
-def _on_empty_columns(q: Quadratic, b: Array) -> Array:
+def _inverse_on_empty_columns(q: Quadratic) -> Array:
     """Solvers pass over a column of zeros, but ridge would use it after any change."""
     if q.l2 is None:
-        return jnp.zeros_like(b)
-    return jnp.where((q.design.squares == 0) & (q.l1 == 0) & (q.l2 > 0), b / q.l2, 0)
+        return jnp.zeros_like(q.l1)
+    return jnp.where((q.design.squares == 0) & (q.l1 == 0) & (q.l2 > 0), 1 / q.l2, 0)
 
 
 def _system(design: Design, penalty: Penalty, lam: Array, w: Array | None) -> Primal | Dual:
