@@ -1,6 +1,6 @@
 """The timed jobs of derivatives and of `proximal_gradient`, jitted and in float64."""
 
-from functools import partial
+from functools import cache, partial
 
 import jax
 import jax.numpy as jnp
@@ -35,15 +35,17 @@ def _difference(ours, theirs):
     return np.abs(ours - theirs).max() / np.abs(ours).max()
 
 
-def _fastest(variants, allowed, ours):
-    """Of a peer's variants, each at the loosest tolerance that comes within `allowed` of us."""
-    runs = []
-    for variant in variants:
-        for tol in np.geomspace(1e-2, 1e-12, 11):
-            if _difference(ours, (call := variant(tol))()) <= allowed:
-                break
-        runs.append(peers.warm(call))
-    return min(runs, key=lambda run: (_difference(ours, run.answer) > allowed, run.seconds))
+def _loosest(variant, allowed, exact):
+    """The call with the loosest tolerance that comes within `allowed` of the exact answer."""
+    for tol in np.geomspace(1e-2, 1e-12, 11):
+        if _difference(exact, (call := variant(tol))()) <= allowed:
+            break
+    return call
+
+
+def _fastest(variants, allowed, exact):
+    runs = [peers.warm(_loosest(variant, allowed, exact)) for variant in variants]
+    return min(runs, key=lambda run: (_difference(exact, run.answer) > allowed, run.seconds))
 
 
 def _hypergradient(seed):
@@ -101,15 +103,18 @@ def _logistic(seed):
     def by_jaxopt(tol):
         return _in_float64(peers.jaxopt_l1(loss, np.zeros(200), tol), args)
 
-    def ours():
-        return jaxreg.proximal_gradient(loss, prox, np.zeros(200), args, tol=WEIGHT_ERROR).w
+    def by_us(tol):
+        return lambda: jaxreg.proximal_gradient(loss, prox, np.zeros(200), args, tol=tol).w
 
+    exact = cache(by_us(1e-12))
+    ours = cache(lambda: _loosest(by_us, WEIGHT_ERROR, exact()))
+    by_liblinear = partial(peers.sklearn_logistic, *args)
     rivals = {
-        "jaxopt": partial(_fastest, [by_jaxopt], WEIGHT_ERROR),
-        "scikit-learn": partial(_fastest, [partial(peers.sklearn_logistic, *args)], WEIGHT_ERROR),
+        "jaxopt": lambda _: _fastest([by_jaxopt], WEIGHT_ERROR, exact()),
+        "scikit-learn": lambda _: _fastest([by_liblinear], WEIGHT_ERROR, exact()),
     }
     name = "proximal_gradient, L1 logistic regression, 2,000 x 200"
-    return Workload(name, ours, rivals, _difference, tolerance=WEIGHT_ERROR)
+    return Workload(name, lambda: ours()(), rivals, _difference, tolerance=2 * WEIGHT_ERROR)
 
 
 def jobs(seed):
