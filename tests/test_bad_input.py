@@ -99,7 +99,15 @@ BAD_HELD_OUT = [
 ]
 
 
-@pytest.mark.parametrize("call", [*SCORED, LOSS, partial(jaxreg.lasso_cv, lams=[1.0])])
+WITHOUT_LEAVE_ONE_OUT = [
+    *SCORED,
+    partial(jaxreg.validation_loss, jaxreg.lasso, 1.0),
+    partial(jaxreg.lasso_cv, lams=[1.0]),
+    partial(jaxreg.tune, jaxreg.lasso, lams=[1.0]),
+]
+
+
+@pytest.mark.parametrize("call", WITHOUT_LEAVE_ONE_OUT)
 @pytest.mark.parametrize(("options", "message"), BAD_HELD_OUT)
 def test_held_out_data(call, options, message):
     with refused(message):

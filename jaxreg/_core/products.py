@@ -6,6 +6,8 @@ that take coefficients w are for one target, and w may have leading axes.
 
 from typing import NamedTuple, TypeAlias
 
+import jax.numpy as jnp
+
 from jaxreg._core.arrays import Array, column_squares, dot, outer, transposed
 
 
@@ -89,6 +91,11 @@ class Factored(NamedTuple):
     @property
     def matrix(self) -> Array:
         return self.Z
+
+    @property
+    def counted(self) -> Array:
+        """The projection on all that a centred target can be."""
+        return jnp.diag(self.root > 0) - outer(self.constant, self.constant)
 
     @property
     def xy(self) -> Array:

@@ -46,6 +46,10 @@ class Dual(NamedTuple):
         in_K = inverse_l2 * (dot(residual.T, Z).T + (0 if b is None else b))
         return in_K.at[self.columns].add(w), residual
 
+    def unfitted(self) -> Array:
+        """I − the hat matrix, which takes y to its residual."""
+        return dot(self.rows.counted, self.solve_with_residual(self.rows.counted)[1])
+
     def solve(self, b: Array) -> Array:
         w, _ = self.solve_with_residual(jnp.zeros_like(self.rows.root)[:, None], b[:, None])
         return w[:, 0]

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
-from jaxreg._core.arrays import Array, column_squares, dot, outer, transposed
+from jaxreg._core.arrays import Array, column_squares, dot, transposed
 from jaxreg._core.products import Design, Factored
 from jaxreg._core.sweep import most_inflation
 from jaxreg._penalized.dual import Dual
@@ -54,10 +54,8 @@ def _decompose(system: Primal | Dual, l2: Array, ratios: Array) -> Spectrum:
         basis = dot(transposed(inverse), V)
         return Spectrum(basis, basis, rho, column_squares(basis), ratios)
     # For wide data, ρ is also the share of each direction of y that stays in the residual.
-    rows = system.rows
-    counted = jnp.diag(rows.root > 0) - outer(rows.constant, rows.constant)
-    rho, Q = _eigh(dot(counted, system.solve_with_residual(counted)[1]))
-    basis, _ = system.solve_with_residual(dot(counted, Q))
+    rho, Q = _eigh(system.unfitted())
+    basis, _ = system.solve_with_residual(dot(system.rows.counted, Q))
     return Spectrum(basis, Q, rho, rho * column_squares(system.K_root.T).mean(), ratios)
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
-from jaxreg._core.arrays import Array, column_squares, dot, outer
+from jaxreg._core.arrays import Array, column_squares, dot
 from jaxreg._core.batches import batch_size, map_batched, only_if
 from jaxreg._core.data import Problems
 from jaxreg._core.derivatives import nan_if, with_derivative_of
@@ -73,8 +73,7 @@ def _residual_and_room(
     """Left out, a row's error is its residual over its room, which is 1 − its leverage."""
     rows = own.products
     if isinstance(system, Dual):
-        counted = jnp.diag(rows.root > 0) - outer(rows.constant, rows.constant)
-        unfitted = dot(counted, system.solve_with_residual(counted)[1])  # I − the hat matrix
+        unfitted = system.unfitted()
         return dot(unfitted, rows.y), jnp.diag(unfitted)
     Q = solve_triangular(system.root, (rows.Z * system.solved).T, lower=True)
     leverage = column_squares(Q) + fit_intercept * rows.root**2 / own.weight
