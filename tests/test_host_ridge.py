@@ -62,6 +62,19 @@ def test_a_column_that_only_rounding_keeps_apart_is_dependent():
     assert_allclose(fit.coef[:2], jaxreg.ridge(X[:, :2], y, 0).coef)
 
 
+@pytest.mark.parametrize("n", [30, 500, 4000, 300_000])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_sorted_dummies_are_dependent_at_any_length(n, fit_intercept):
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        level = np.sort(np.r_[range(4), rng.choice(4, n, p=[0.05, 0.15, 0.3, 0.5])])
+        X = np.column_stack([np.eye(4)[level], np.ones(n + 4)])
+        y, weight = rng.standard_normal(n + 4), np.full(n + 4, 0.1) if seed % 2 else None
+        fit = jaxreg.ridge(X, y, 0, fit_intercept=fit_intercept, sample_weight=weight)
+        assert not fit.coef[4 - fit_intercept :].any()
+        assert_allclose(fit.predict(X[-1:]), y[level == 3].mean(), atol=1e-12)
+
+
 def test_duplicates_share_their_weight_or_are_refused():
     X, y = np.random.default_rng(0).standard_normal((2, 40))
     X, half = np.column_stack([X, X]), np.polyfit(X, y, 1)[0] / 2

@@ -43,7 +43,7 @@ def test_float64(call):
     expected, _ = baseline.least_squares(X, y, range(D))
     assert_allclose(call(X, y).coef, expected, atol=1e-4 * abs(expected).max())
     with pytest.raises(ValueError, match="nearly dependent"):  # ridge goes back to the rows
-        call(*with_near_duplicate(3e-14 if call.func is jaxreg.ridge else 5e-7))
+        call(*with_near_duplicate(3e-13 if call.func is jaxreg.ridge else 5e-7))
 
 
 @pytest.mark.parametrize("search", SEARCHES[:2])

@@ -62,6 +62,8 @@ def _solve(
         for _ in range(2):
             w += solved((y - w @ Z.T) @ Z - l2 * w)
         return w, np.zeros(len(xy), bool)
+    if data.fit_intercept:  # what rounding left of the means would keep full sets of dummies apart
+        Z -= np.outer(rows.root, (rows.root * Z.T).copy("C").sum(1) / problem.weight)
     # A column was rounded at the size of its values, which an offset can put far above its spread.
     offset = (problem.origin + problem.x_centre) * problem.weight**0.5 / problem.x_scale
     found = least_squares(Z, y, l2, np.finfo(float).eps * np.hypot(1, offset[columns]))
