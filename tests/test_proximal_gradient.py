@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import nnls
-from sklearn.linear_model import LogisticRegression
+from scipy.special import expit
 
 import jaxreg
 from bench.problems import make
@@ -64,10 +64,11 @@ def test_logistic_regression_with_pytree_weights_and_integer_labels():
         return {"w": soft_threshold(p["w"], 2 * step), "b": p["b"]}
 
     found = proximal_gradient(loss, prox, {"w": ZEROS + 50, "b": 0}, labels)
-    theirs = LogisticRegression(C=1 / 2, l1_ratio=1, solver="saga", tol=1e-12, max_iter=10**5)
-    theirs.fit(X, labels)
-    assert_allclose(found.w["w"], theirs.coef_[0], atol=1e-7)
-    assert_allclose(found.w["b"], theirs.intercept_[0], atol=1e-7)
+    w, used = found.w["w"], found.w["w"] != 0
+    residuals = labels - expit(X @ w + found.w["b"])
+    assert 0 < used.sum() < 12 and (abs(residuals @ X[:, ~used]) < 2).all()
+    assert_allclose(residuals @ X[:, used], 2 * np.sign(w[used]), atol=1e-8)
+    assert_allclose(residuals.sum(), 0, atol=1e-8)
     assert pickle.loads(pickle.dumps(found)).converged
 
 

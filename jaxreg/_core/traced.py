@@ -54,17 +54,11 @@ def trace(name: str, function: Callable[..., Any], *args: Any) -> Traced:
             "Pass the array in args."
         )
     constants = [a if has_jax(a) else np.asarray(a).view() for a in closed.consts]
-    return Traced(
-        constants,
-        _Program(
-            id(function),
-            str(closed.jaxpr),
-            tuple(_inner_constants(closed.jaxpr)),
-            closed.jaxpr,
-            results,
-            function,
-        ),
+    jaxpr = ClosedJaxpr(closed.jaxpr, [None] * len(constants)).jaxpr  # in JAX 0.12 it holds them
+    program = _Program(
+        id(function), str(jaxpr), tuple(_inner_constants(jaxpr)), jaxpr, results, function
     )
+    return Traced(constants, program)
 
 
 def _inner_constants(jaxpr: Any) -> Iterator[int]:

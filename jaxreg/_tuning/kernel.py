@@ -25,7 +25,6 @@ from jaxreg._tuning.result import History, Tuned
 from jaxreg._tuning.steps import descend
 
 _FURTHER = 1e-6
-_NEGLIGIBLE = 1e-14  # of the variance of y, for a loss that falls to rounding error
 
 
 class Plan(NamedTuple):
@@ -79,8 +78,8 @@ def tune_kernel(
     shape = *by_fold(problems.train or whole).y_scale.shape, len(whole.x_scale)
     warm_starts = None if model.kind == "ridge" else jnp.zeros(shape, lams.dtype)
     variance = problems.whole.y_scale**2 / problems.whole.weight
-    atol = _NEGLIGIBLE * (variance if plan.per_target else variance.mean())
-    run = descend(evaluate, zeros, warm_starts, plan.optimizer, plan.max_steps, rtol, atol)
+    variance = variance if plan.per_target else variance.mean()
+    run = descend(evaluate, zeros, warm_starts, plan.optimizer, plan.max_steps, rtol, variance)
 
     loss, is_settled = run.least.reshape(start.lam.shape), run.is_settled.reshape(start.lam.shape)
     cause = start.status if plan.per_target else start.status.max()

@@ -50,9 +50,11 @@ class Descent(NamedTuple):
     def is_settled(self) -> Array:
         return self.calm >= _CALM_STEPS
 
-    def after(self, params: Array, losses: Array, rtol: Array, atol: Array) -> "Descent":
+    def after(self, params: Array, losses: Array, rtol: Array, variance: Array) -> "Descent":
         failed, is_first = jnp.isnan(losses), jnp.isnan(self.first)
-        is_calm = abs(losses - self.latest) <= rtol * self.least + atol
+        # Predictions are rounded at the size of y, and cross-products in float64 at its square.
+        noise = 8 * jnp.finfo(losses.dtype).eps * self.least**0.5 * variance**0.5 + 1e-14 * variance
+        is_calm = abs(losses - self.latest) <= rtol * self.least + noise
         return Descent(
             jnp.where(((losses < self.least) | is_first)[:, None], params, self.best),
             jnp.fmin(losses, self.least),
@@ -72,14 +74,14 @@ def descend(
     optimizer: Any,
     max_steps: int,
     rtol: Array,
-    atol: Array,
+    variance: Array,
 ) -> Descent:
     """Each row of the parameters has its own loss, which is NaN where it cannot be had.
 
-    `evaluate(params, memory)` gives the losses, and a memory for the next call.
+    `evaluate(params, memory)` gives the losses, and a memory for the next call. `variance` is
+    that of the target behind each loss.
     """
     optimizer = optax.with_extra_args_support(optimizer)
-    rtol = jnp.maximum(rtol, 4 * jnp.finfo(zeros.dtype).eps)
 
     def step(state: tuple) -> tuple:
         run, params, memory, optimizer_state = state
@@ -99,7 +101,7 @@ def descend(
         ahead = (params + updates).clip(-_FURTHEST, _FURTHEST).astype(params.dtype)
 
         # From a failure, go back toward the best point, or with none yet to a larger penalty.
-        seen = run.after(params, losses, rtol, atol)
+        seen = run.after(params, losses, rtol, variance)
         back = (params + seen.best) / 2 + _LONGEST_STEP * jnp.isnan(seen.least)[:, None]
         return seen, jnp.where(failed | jnp.isnan(ahead), back, ahead), kept, optimizer_state
 
