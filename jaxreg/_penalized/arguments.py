@@ -29,10 +29,8 @@ def lasso_model(
     standardize: Any = False, solver: Any = "auto", tol: Any = TOL, max_iter: Any = MAX_ITER
 ) -> Model:
     standardize = checks.one_of("standardize", standardize, (True, False))
-    solver, (tol, max_iter) = (
-        checks.one_of("solver", solver, get_args(Solver)),
-        read_limits(tol, max_iter),
-    )
+    solver = checks.one_of("solver", solver, get_args(Solver))
+    tol, max_iter = read_limits(tol, max_iter)
     return Model("lasso", standardize, solver=solver, tol=tol, max_iter=max_iter)
 
 

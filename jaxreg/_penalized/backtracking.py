@@ -27,7 +27,7 @@ class Point(NamedTuple):
 class Step(NamedTuple):
     end: Point
     length: Array
-    moved: Array  # NaN if no length would do
+    failed: Array
     clear: Array  # steps since a loss that was not finite cut one short
 
 
@@ -47,21 +47,19 @@ def minimise(
         value, gradient = jax.value_and_grad(loss)(w)
         return Point(w, value, gradient)
 
-    def attempt(start: Point, length: Array, clear: Array) -> tuple[Step, Array]:
-        """Also whether the curvature is at most 1 / length.
+    def attempt(start: Point, length: Array, clear: Array) -> Step:
+        """It fails unless the curvature is at most 1 / length.
 
         Near the minimum only the gradients have the digits to show it.
         """
         end = point(prox(start.w - length * start.gradient, length))
         change = end.w - start.w
-        bound, rise = (
-            dot(change, change) / length,
-            end.loss - start.loss - dot(start.gradient, change),
-        )
+        bound = dot(change, change) / length
+        rise = end.loss - start.loss - dot(start.gradient, change)
         by_loss = rise <= bound / 2 + limits.eps**0.5 * abs(start.loss)
         by_gradient = dot(end.gradient - start.gradient, change) <= bound
         is_finite = end.is_finite & (bound < jnp.inf)
-        return Step(end, length, norm(change), clear * is_finite), is_finite & by_loss & by_gradient
+        return Step(end, length, ~(is_finite & by_loss & by_gradient), clear * is_finite)
 
     def step(ahead: Array, last: Step) -> Step:
         start = last.end
@@ -69,17 +67,14 @@ def minimise(
             further = point(ahead)
             start = jax.tree.map(lambda a, b: jnp.where(further.is_finite, a, b), further, start)
 
-        def goes_on(state: tuple[Step, Array]) -> Array:
-            return ~state[1] & (state[0].length > limits.tiny) & ~jnp.isnan(last.moved)
-
         length = 2 * jnp.minimum(last.length * _GROWTH, limits.max / 4)
-        tried, found = jax.lax.while_loop(
-            goes_on,
-            lambda state: attempt(start, state[0].length / 2, state[0].clear),
-            (last._replace(length=length, clear=last.clear + 1), jnp.bool_(False)),
+        tried = jax.lax.while_loop(
+            lambda s: s.failed & (s.length > limits.tiny) & ~last.failed,
+            lambda s: attempt(start, s.length / 2, s.clear),
+            Step(last.end, length, jnp.bool_(True), last.clear + 1),
         )
-        found &= norm(tried.end.w) < limits.max**0.45  # or else there is no minimum
-        return tried._replace(moved=jnp.where(found, tried.moved, jnp.nan))
+        has_no_minimum = ~(norm(tried.end.w) < limits.max**0.45)
+        return tried._replace(failed=tried.failed | has_no_minimum)
 
     def watched_step(ahead: Array, memory: tuple[Step, Progress]) -> tuple[Array, Any]:
         (last, progress), s = memory, step(ahead, memory[0])
@@ -88,18 +83,17 @@ def minimise(
 
     def has_converged(s: Step, progress: Progress) -> Array:
         """Steps also come to rest at the edge of the domain."""
-        return progress.is_settled & (s.clear >= _CLEAR_STEPS) & ~jnp.isnan(s.moved)
+        return progress.is_settled & (s.clear >= _CLEAR_STEPS) & ~s.failed
 
     # Too long on purpose, in any units, as a short step would look like convergence.
     first = point(w0)
     length = (norm(w0) + 2 * abs(first.loss) / norm(first.gradient)) / norm(first.gradient)
     length = jnp.where((length > 0) & (length < jnp.inf), length, 1)
-    moved = jnp.where(first.is_finite, jnp.inf, jnp.nan).astype(w0.dtype)
     _, (last, progress), n_iter = proximal_loop(
         watched_step,
-        lambda _, memory: ~(has_converged(*memory) | jnp.isnan(memory[0].moved)),
+        lambda _, memory: ~(has_converged(*memory) | memory[0].failed),
         w0,
-        (Step(first, length, moved, jnp.int32(_CLEAR_STEPS)), Progress.start(w0)),
+        (Step(first, length, ~first.is_finite, jnp.int32(_CLEAR_STEPS)), Progress.start(w0)),
         max_iter,
         accelerate,
     )

@@ -134,9 +134,7 @@ def _kernel(
         last, n_iter, converged = minimise(
             flat_loss, flat_prox, w0, tol, jnp.int32(max_iter), accelerate
         )
-        status = worst(
-            flag(Status.NOT_CONVERGED, ~converged), flag(Status.BAD_LOSS, jnp.isnan(last.moved))
-        )
+        status = worst(flag(Status.NOT_CONVERGED, ~converged), flag(Status.BAD_LOSS, last.failed))
         return last.end.w, last.length, jnp.array([n_iter, status], w0.dtype)
 
     w, length, (n_iter, status) = fixed_point(step, solve, flat)
