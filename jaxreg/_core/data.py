@@ -10,25 +10,23 @@ import numpy as np
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax, is_wide_integer, minus, numpy_or_jit, stacked, take
 from jaxreg._core.folds import Folds, make_folds, padded
+from jaxreg._core.guard import Purpose, with_triangles_if_needed
 from jaxreg._core.modes import Mode
 from jaxreg._core.moments import Rows, moments
 from jaxreg._core.problem import (
     Problem,
+    Problems,
     factored_held_out,
     factored_problem,
     make_held_out,
     make_problem,
     split_moments,
 )
+from jaxreg._core.products import Factored
+from jaxreg._core.source import Centres, Source
 
 MAX_PRODUCTS = 2**27  # cross-products over all folds: 1 GiB in float64
 MAX_FOLDED_ROWS = 2**28  # entries of wide data over all folds
-
-
-class Problems(NamedTuple):
-    whole: Problem  # all training rows
-    train: Problem | None = None  # with held-out data; stacked, if by folds
-    test: Problem | None = None
 
 
 class Data(NamedTuple):
@@ -50,13 +48,40 @@ class Data(NamedTuple):
         result = self.mode.checked(result)
         return result if self.names is None else dataclasses.replace(result, columns=self.names)
 
-    def problems(self, keep_validation_rows: bool = False) -> Problems:
+    def problems(self, purpose: Purpose, keep_validation_rows: bool = False) -> Problems:
+        """With sources for those that may need their rows."""
+        problems = self.reduced(keep_validation_rows)
+        if not self.is_wide and not has_jax(problems):
+            with_sources = self._with_sources(problems)
+            return with_triangles_if_needed(with_sources, self.mode.dtype, purpose) or problems
+        problems = self._with_sources(problems)
+        if self.origin is None:
+            return problems
+        whole = problems.whole
+        origin, x_centre, y_centre = _with_origin(whole.centres, self.origin)
+        whole = whole._replace(origin=origin, x_centre=x_centre, y_centre=y_centre)
+        return problems._replace(whole=whole)
+
+    def _with_sources(self, problems: Problems) -> Problems:
+        def attached(problem: Problem, rows: Rows, is_centred: bool) -> Problem:
+            X, y, weight = [None] * 3 if self.is_wide else (rows.X, rows.y.T, rows.weight)
+            eps, flag = np.array([np.finfo(rows.X.dtype).eps, is_centred], rows.X.dtype)
+            return problem._replace(source=Source(X, y, weight, eps, flag, problem.centres))
+
+        whole, test = attached(problems.whole, self.rows, self.fit_intercept), problems.test
+        if self.validation is None or test is None:
+            return problems._replace(whole=whole, folds=None if self.is_wide else self.folds)
+        if not isinstance(test.products, Factored):
+            test = attached(test, self.validation, False)
+        return Problems(whole, whole, test)
+
+    def reduced(self, keep_validation_rows: bool = False) -> Problems:
+        """With no sources, and without `origin`."""
         keeps = keep_validation_rows or self.is_wide
         problems = _reduce(
             _padded(self.rows) if self.is_wide else self.rows,
             _padded(self.validation) if keeps and self.validation else self.validation,
             jax.tree.map(padded, self.folds) if self.is_wide else self.folds,
-            self.origin,
             fit_intercept=self.fit_intercept,
             is_wide=self.is_wide,
             keep_validation_rows=keeps,
@@ -90,7 +115,6 @@ def _reduce(
     rows: Rows,
     validation: Rows | None,
     folds: Folds | None,
-    origin: Any,
     *,
     fit_intercept: bool,
     is_wide: bool,
@@ -112,13 +136,12 @@ def _reduce(
         problems = Problems(
             fitted if train is whole else make_problem(whole, fit_intercept), fitted, held_out
         )
-    if origin is None:
-        return problems
-    p = problems.whole
-    p = p._replace(
-        origin=origin[0], x_centre=p.origin + p.x_centre, y_centre=p.y_centre + origin[1]
-    )
-    return problems._replace(whole=p)
+    return problems
+
+
+@numpy_or_jit
+def _with_origin(centres: Centres, origin: list[Array]) -> Centres:
+    return origin[0], centres[0] + centres[1], centres[2] + origin[1]
 
 
 def read_data(

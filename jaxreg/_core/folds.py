@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core import checks
@@ -26,6 +27,12 @@ class Folds(NamedTuple):
 
         test = count(self.test)
         return counted.sum() - test if self.train is None else count(self.train), test
+
+    def outside_test(self, n: int) -> Array:
+        """For one fold, a mask of the n rows. Padding marks a spare place after them."""
+        if has_jax(self.test):
+            return jnp.ones(n + 1, bool).at[self.test].set(False)[:n]
+        return ~np.isin(np.arange(n), self.test)
 
     def with_training(self, n: int) -> "Folds":
         """With the training rows listed."""

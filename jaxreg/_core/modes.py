@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core.arrays import Array, has_jax
+from jaxreg._core.folds import Folds
 from jaxreg._core.status import ConvergenceWarning, Status
 
 
@@ -40,10 +41,11 @@ class Mode(NamedTuple):
         return cls(False, jax.dtypes.canonicalize_dtype(dtype))
 
     def cast(self, tree: Any) -> Any:
+        def cast(a: Any) -> Any:
+            return a if isinstance(a, Folds) or a.dtype == self.dtype else a.astype(self.dtype)
+
         with np.errstate(over="ignore"):  # reported through the status
-            return jax.tree.map(
-                lambda a: a if a.dtype == self.dtype else a.astype(self.dtype), tree
-            )
+            return jax.tree.map(cast, tree, is_leaf=lambda a: isinstance(a, Folds))
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:

@@ -1,11 +1,21 @@
 """Least-squares problems at unit diagonal: all that a solver sees of the data."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, column_squares, dot, has_jax, namespace, safe_sqrt, take
+from jaxreg._core.arrays import (
+    Array,
+    column_squares,
+    dot,
+    has_jax,
+    namespace,
+    safe_sqrt,
+    stacked,
+    take,
+)
 from jaxreg._core.derivatives import nan_if
 from jaxreg._core.folds import Folds
 from jaxreg._core.moments import (
@@ -20,7 +30,9 @@ from jaxreg._core.moments import (
 )
 from jaxreg._core.products import Factored, Weightless, by_target
 from jaxreg._core.results import Anchor
+from jaxreg._core.source import Centres, Source
 from jaxreg._core.status import Status, flag
+from jaxreg._core.triangle import Triangle
 
 
 class Problem(NamedTuple):
@@ -35,15 +47,34 @@ class Problem(NamedTuple):
     weight: Array
     count: Array
     spread: Array  # each scaled column's sum of squares about its mean
+    # Where to find the rows. None once the products are known to be enough, and in stacked folds.
+    source: Source | Triangle | None = None
+
+    @property
+    def centres(self) -> Centres:
+        return self.origin, self.x_centre, self.y_centre
 
     @property
     def targets(self) -> tuple[Any, ...]:
         """The parts that differ between targets."""
-        return self.products.targets, self.y_centre, self.y_scale
+        source = self.source and self.source.targets
+        return self.products.targets, self.y_centre, self.y_scale, source
 
     def with_targets(self, targets: tuple[Any, ...]) -> "Problem":
-        products, y_centre, y_scale = self.products.with_targets(targets[0]), *targets[1:]
-        return self._replace(products=products, y_centre=y_centre, y_scale=y_scale)
+        products, y_centre, y_scale, source = targets
+        return self._replace(
+            products=self.products.with_targets(products),
+            y_centre=y_centre,
+            y_scale=y_scale,
+            source=self.source and self.source.with_targets(source),
+        )
+
+    def rows(self) -> Triangle:
+        """Those of the source, not compressed."""
+        assert self.source is not None
+        if isinstance(self.source, Triangle):
+            return self.source
+        return self.source.scaled(self.products, self.x_scale, self.y_scale, self.weight)
 
     def in_units(self, w: Array) -> tuple[Array, Array, Anchor]:
         """Coefficients and intercepts in the user's units, and where to predict from."""
@@ -71,6 +102,27 @@ class Problem(NamedTuple):
         )
 
 
+class Problems(NamedTuple):
+    whole: Problem  # all training rows
+    train: Problem | None = None  # with held-out data; stacked, if by folds
+    test: Problem | None = None
+    folds: Folds | None = None  # if their rows are to be found in the source of the whole
+
+    def fold(self, train: Problem, test: Problem, fold: Folds | None) -> tuple[Problem, Problem]:
+        """One entry of the stacks, with its sources."""
+        if not isinstance(self.whole.source, Source) or train.source is not None:
+            return train, test
+        sources = self.whole.source.for_fold(train.centres, fold)
+        return train._replace(source=sources[0]), test._replace(source=sources[1])
+
+    def map_folds(self, f: Callable[[Problem, Problem], Any]) -> Any:
+        """`f(train, test)` for each fold, stacked."""
+        if has_jax(self):
+            return jax.lax.map(lambda fold: f(*self.fold(*fold)), self[1:])
+        assert self.train is not None
+        return stacked([f(*self.fold(*take(self[1:], i))) for i in range(len(self.train.weight))])
+
+
 def _frame(
     spreads: tuple[Array, Array],
     means: tuple[Mean, Mean],
@@ -94,7 +146,7 @@ def _frame(
     origin = row if has_jax(row) else row.clip(-1e38, 1e38).astype(xp.float32).astype(row.dtype)
     centres = (a * fit_intercept for a in (origin, row - origin + remainder, means[1].value))
     spread = spreads[0] / x_scale / x_scale
-    return Problem._make([None, *centres, x_scale, y_scale, weight, count, spread])
+    return Problem._make([None, *centres, x_scale, y_scale, weight, count, spread, None])
 
 
 def make_problem(m: Moments, fit_intercept: bool) -> Problem:

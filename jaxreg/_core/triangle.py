@@ -2,56 +2,118 @@
 
 from typing import NamedTuple
 
-import numpy as np
-from scipy.linalg import qr_multiply
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
 
-_MARGIN = 16  # on the rounding error of a column
-_BLOCK, _BLOCK_ERROR = 512, 128 * np.finfo(float).eps
-_MOST_ERROR = 1e-3
+from jaxreg._core.arrays import Array, column_squares, dot, namespace
+from jaxreg._core.limits import limits
 
-
-class LeastSquares(NamedTuple):
-    w: np.ndarray  # by target and column
-    solved: np.ndarray  # the columns that depend on no earlier ones; the others get 0
-    ruined: np.ndarray  # by target: whether rounding error leaves w under three digits
+_BLOCK = 64
 
 
-def least_squares(Z: np.ndarray, y: np.ndarray, l2: np.ndarray, noise: np.ndarray) -> LeastSquares:
-    """Minimise ‖y − Zw‖² + Σ l2_j w_j² for each row of y, all of norm at most 1.
+class Triangle(NamedTuple):
+    """Rows with the cross-products of a problem: its own, or once `compressed` d + 1 of them."""
 
-    `noise` is the rounding error that each column may hold, from the way that it was computed.
+    Z: Array
+    y: Array  # by target and row
+    noise: Array  # by column, what rounding at the size of its offset may have added
+    y_noise: Array
+    growth: Array = None  # once `deflated`, that of the independent columns
+
+    @property
+    def targets(self) -> tuple[Array, ...]:
+        return self.y, self.y_noise
+
+    def with_targets(self, targets: tuple[Array, ...]) -> "Triangle":
+        return self._replace(y=targets[0], y_noise=targets[1])
+
+    def on(self, columns: Array) -> "Triangle":
+        return self._replace(Z=self.Z[:, columns], noise=self.noise[columns])
+
+    def squared_errors(self, w: Array) -> Array:
+        """As `Products.squared_errors`."""
+        return ((self.y - dot(self.Z, w.T).T) ** 2).sum(-1, keepdims=True)
+
+    def compressed(self) -> "Triangle":
+        """R and Qᵀy, and in a last row the norm of what Q does not reach.
+
+        Rounding error piles up along a long sum, so it goes by blocks of rows, and then of their R.
+        """
+        xp, (n, d) = namespace(self), self.Z.shape
+        if n <= d + 1:
+            return self
+        Z, Y, unreached = self.Z, self.y.reshape(-1, n).T, 0
+        while len(Z) > d:
+            count = -(-len(Z) // max(_BLOCK, 8 * d))
+            padding = [(0, -len(Z) % count), (0, 0)]
+            Z, Y = (xp.pad(M, padding).reshape(count, -1, M.shape[1]) for M in (Z, Y))
+            Q, R = xp.linalg.qr(Z)
+            reached = dot(Q.mT, Y)
+            unreached += column_squares(Y - dot(Q, reached)).sum(0)
+            Z, Y = R.reshape(-1, d), reached.reshape(-1, Y.shape[-1])
+        y = xp.vstack([Y, xp.sqrt(unreached)]).T.reshape(*self.y.shape[:-1], d + 1)
+        return self._replace(Z=xp.pad(Z, [(0, 1), (0, 0)]), y=y)
+
+
+def thresholds(noise: Array) -> Array:
+    """A combination v of columns counts as zero if its norm is under that of v × these."""
+    return namespace(noise).hypot(noise, limits(noise).dependence)
+
+
+def relative_error(growth: Array, w: Array, residual: Array) -> Array:
+    """The textbook bound for least squares, with `growth` the norm of R⁻¹."""
+    size = jnp.maximum(jnp.linalg.norm(w, axis=-1), 1)
+    return jnp.finfo(w.dtype).eps * growth * (1 + growth * residual / size)
+
+
+class Orthogonal(NamedTuple):
+    """ZᵀZ + diag(l2) = RᵀR on the columns that depend on no earlier ones."""
+
+    inverse: Array  # R⁻¹, which is 0 for the other columns
+    solved: Array
+    null: Array  # coefficients that make the first dependent column cancel, with 1 for itself
+
+    @property
+    def growth(self) -> Array:
+        return jnp.linalg.norm(self.inverse)
+
+    def solve(self, b: Array) -> Array:
+        return dot(self.inverse, dot(b, self.inverse))
+
+
+def orthogonalise(rows: Triangle, l2: Array, mask: Array) -> Orthogonal:
+    threshold = thresholds(rows.noise)
+
+    def inverse_factor(mask: Array, damping: Array) -> Array:
+        extra = jnp.diag(jnp.where(mask, jnp.sqrt(l2 + damping**2), 1))
+        R = jnp.linalg.qr(jnp.vstack([rows.Z * mask, extra]), mode="r")
+        return solve_triangular(R, jnp.diag(mask).astype(R.dtype))
+
+    # Column j of R⁻¹ is the combination that leaves column j's residual, scaled to norm 1. With
+    # damping, most of that norm lies in the extra rows exactly if the column is dependent.
+    def next_pass(state: tuple[Orthogonal, Array, Array]) -> tuple[Orthogonal, Array, Array]:
+        old, is_damped, _ = state
+        inverse = inverse_factor(old.solved, threshold * is_damped)
+        share = column_squares(threshold[:, None] * inverse) * is_damped
+        first = (share > 1 / 2).argmax()
+        null = jnp.where(share[first] > 1 / 2, inverse[:, first] / inverse[first, first], old.null)
+        new = Orthogonal(inverse, old.solved & ~(share > 1 / 2), null)
+        return new, jnp.bool_(False), share.sum() > 1e-4
+
+    start = Orthogonal(jnp.diag(0 * threshold), mask, 0 * threshold), True, True
+    return jax.lax.while_loop(lambda state: state[2], next_pass, start)[0]
+
+
+def deflated(rows: Triangle) -> Triangle:
+    """Compressed rows in which a column that depends on others does so exactly.
+
+    However small a ridge penalty is, it then shares out their weight, where rounding error would.
     """
-    reachable, R = _triangle(Z, y)
-    A = np.vstack([R, np.diag(l2**0.5)[l2 > 0]]).T
-    Q, inverse, solved = _orthogonalised(A, _MARGIN * noise + _BLOCK_ERROR)
-    w = reachable @ Q[:, : len(R)].T @ inverse.T
-
-    residual = np.sqrt(((y - w @ Z.T) ** 2).sum(1) + w**2 @ l2)
-    size, growth = np.maximum(np.linalg.norm(w, axis=1), 1), np.linalg.norm(inverse)
-    error = np.finfo(float).eps * growth * (size + growth * residual)
-    return LeastSquares(w, solved, ~(error <= _MOST_ERROR * size))
-
-
-def _triangle(Z: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Qᵀy and R, from those of the halves, as rounding error piles up along a long sum."""
-    if len(Z) > max(_BLOCK, 4 * Z.shape[1]):
-        half = len(Z) // 2
-        ys, Rs = zip(
-            _triangle(Z[:half], y[:, :half]), _triangle(Z[half:], y[:, half:]), strict=True
-        )
-        Z, y = np.vstack(Rs), np.hstack(ys)
-    return qr_multiply(Z, y)
-
-
-def _orthogonalised(A: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Orthonormal rows Q = inverseᵀ A by Gram–Schmidt, with zeros for a row that adds noise."""
-    Q, inverse = np.zeros(A.shape), np.zeros((len(A), len(A)))
-    for j, row in enumerate(A):
-        shares = np.zeros(j)
-        for _ in range(2):  # the second pass removes what rounding left of the first
-            parts = Q[:j] @ row
-            row, shares = row - parts @ Q[:j], shares + parts
-        recipe = np.append(-inverse[:j, :j] @ shares, 1)
-        if (length := np.linalg.norm(row)) > np.linalg.norm(recipe * noise[: j + 1]):
-            Q[j], inverse[: j + 1, j] = row / length, recipe / length
-    return Q, inverse, inverse.diagonal() > 0
+    zeros = 0 * rows.noise
+    system = orthogonalise(rows._replace(noise=zeros), zeros, column_squares(rows.Z) > 0)
+    basis = jnp.vstack([rows.Z * system.solved, jnp.diag(~system.solved)])
+    Q = jnp.linalg.qr(basis)[0][: len(rows.Z)] * system.solved
+    reached = dot(rows.y, Q)
+    y = jnp.append(reached, jnp.linalg.norm(rows.y - dot(Q, reached)))
+    return rows._replace(Z=jnp.pad(dot(Q.T, rows.Z), [(0, 1), (0, 0)]), y=y, growth=system.growth)

@@ -17,6 +17,13 @@ class _State(NamedTuple):
     n_iter: Array
 
 
+def up_to_a_zero(w: Array, direction: Array, signs: Array, most: Array) -> tuple[Array, Array]:
+    """The longest step, up to `most`, that keeps the signs, and the coefficients that stop it."""
+    to_zero = jnp.where(direction * signs < 0, -w / direction, jnp.inf)
+    length = jnp.minimum(most, to_zero.min())
+    return jnp.where(to_zero <= length, 0, w + length * direction), to_zero <= length
+
+
 def finish(q: Quadratic, w: Array, largest: Array, max_iter: Array) -> tuple[Array, Array]:
     """Return the point reached and the number of steps.
 
@@ -36,9 +43,7 @@ def finish(q: Quadratic, w: Array, largest: Array, max_iter: Array) -> tuple[Arr
         signs = jnp.sign(jnp.where(joins, s.correlations, s.w))
         system = factorise(damped, (signs != 0) | free, is_definite=True)
         direction = system.solve(s.correlations - signs * q.l1 / 2)
-        to_zero = jnp.where(~free & (direction * signs < 0), -s.w / direction, jnp.inf)
-        length = jnp.minimum(1, to_zero.min())
-        w_next = jnp.where(to_zero <= length, 0, s.w + length * direction)
+        w_next, _ = up_to_a_zero(s.w, direction, signs * ~free, 1)
         w_next = jnp.where(jnp.isfinite(direction).all(), w_next, s.w)
         moved = jnp.any(w_next != s.w)
         return _State(w_next, q.correlations(w_next), moved, s.n_iter + 1)

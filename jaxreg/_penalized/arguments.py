@@ -7,7 +7,8 @@ import numpy as np
 
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax
-from jaxreg._core.data import Data, Problems, read_data
+from jaxreg._core.data import Data, read_data
+from jaxreg._core.problem import Problems
 from jaxreg._penalized.model import Model, Solver
 from jaxreg._penalized.working_sets import capacity
 
@@ -84,7 +85,7 @@ def read_held_out(
 
 def held_out_problems(data: Data) -> Problems:
     """Without folds `train` is None, as it would be the whole."""
-    problems = data.problems(keep_validation_rows=True)
+    problems = data.problems("scores", keep_validation_rows=True)
     return problems if data.folds is not None else problems._replace(train=None)
 
 

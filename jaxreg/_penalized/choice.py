@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, standard_error
-from jaxreg._core.data import Problems
 from jaxreg._core.derivatives import nan_if
+from jaxreg._core.problem import Problems
 from jaxreg._core.results import CrossValidated
 from jaxreg._core.status import Status
 from jaxreg._penalized.arguments import LEAVE_ONE_OUT
@@ -46,7 +46,7 @@ def score_grid(
 
     status = errors.unconverged.any(0) * jnp.int32(Status.NOT_CONVERGED)
     unscored = Status.UNDECIDED_ROW if scored_by == LEAVE_ONE_OUT else Status.ILL_CONDITIONED
-    causes = [model.status(lams), *(part.status() for part in problems if part)]
+    causes = [model.status(lams), *(part.status() for part in problems[:3] if part)]
     cause = functools.reduce(jnp.maximum, causes)
     status = jnp.where(cause > 0, cause, jnp.where(least < jnp.inf, status, jnp.int32(unscored)))
     return Scored(errors, fold_scores, lam, lam_1se, status)
@@ -96,7 +96,7 @@ def _errors(
     fit_intercept: bool,
 ) -> tuple[Errors, Array | None]:
     """Also the scores of the folds."""
-    whole, train, test = problems
+    whole, train, test, _ = problems
     if scored_by == LEAVE_ONE_OUT:
         own = test or whole
         errors = leave_one_out_errors(model, whole, own, lams, per_target, fit_intercept)
@@ -106,9 +106,7 @@ def _errors(
     if train is None:
         assert test is not None
         return held_out_errors(model, whole, test, lams, per_target), None
-    folds = jax.lax.map(
-        lambda fold: held_out_errors(model, fold[0], fold[1], lams, per_target), (train, test)
-    )
+    folds = problems.map_folds(lambda *fold: held_out_errors(model, *fold, lams, per_target))
     count = len(folds.mean)
     se = standard_error(
         jnp.moveaxis(folds.mean, 0, -1) / count, jnp.full(count, 1 / count, lams.dtype)

@@ -76,7 +76,8 @@ def _descend(q: Quadratic, w: Array, tol: Array, max_iter: Array, *, solver: Sol
     status = worst(
         flag(Status.NOT_CONVERGED, ~converged), flag(Status.ILL_CONDITIONED, ruined & converged)
     )
-    return Solution(w, gap, n_rolled + n_iter + n_exact, status)
+    doubtful = ~is_easy & (n_iter + n_exact < max_iter) & (solver == "auto")
+    return Solution(w, gap, n_rolled + n_iter + n_exact, status, doubtful)
 
 
 def _exactly(

@@ -55,8 +55,10 @@ class Dual(NamedTuple):
         return w[:, 0]
 
     def fit(self) -> Array:
-        """As `solve` for Zᵀy, but with no cancellation where l2 is tiny."""
-        return self.solve_with_residual(self.rows.y[:, None])[0][:, 0]
+        """As `solve` for Zᵀy, but with no cancellation where l2 is tiny, and refined once."""
+        y = self.rows.y[:, None]
+        w, residual = self.solve_with_residual(y)
+        return (w + self.solve_with_residual(y - dot(self.rows.Z, w) - residual)[0])[:, 0]
 
 
 def factorise_wide(rows: Factored, l2: Array | None, mask: Array) -> Dual:

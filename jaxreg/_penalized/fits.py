@@ -104,7 +104,7 @@ def _fit(
     lam, init = checks.nonnegative("lam", lam), arguments.read_init(init)
     data = arguments.read_model_data(model, X, y, weight, fit_intercept, others=(lam, init))
     arguments.check_init(init, data)
-    (model, lam), problem = arguments.split_lam(model, lam, data), data.problems().whole
-    if host_ridge.suits(data, problem, model, lam):
-        return data.finished(host_ridge.fit_on_host(data, problem, model, lam))
-    return data.run(fit_kernel, problem, model, lam, init)
+    model, lam = arguments.split_lam(model, lam, data)
+    if host_ridge.suits(data, model, lam) and (fit := host_ridge.fit_on_host(data, model, lam)):
+        return data.finished(fit)
+    return data.run(fit_kernel, data.problems("fits").whole, model, lam, init)

@@ -60,7 +60,7 @@ def fit_kernel(problem: Problem, model: Model, lam: Array, init: Array | None = 
             init = init * problem.x_scale / problem.y_scale
             init = jnp.where(problem.products.squared_errors(init).sum() <= 1, init, 0)
             init *= problem.products.squares > 0
-        found = solve(model, problem.products, model.penalty(problem), lam, init, is_many)
+        found = solve(model, problem, lam, init, is_many)
         return checked(found, jnp.maximum(problem.status(), model.status(lam)))
 
     found = over_penalties(one, problem, model, lam, init)

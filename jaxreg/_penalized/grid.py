@@ -16,10 +16,10 @@ from jaxreg._core.problem import Problem
 from jaxreg._core.status import Status, flag, worst
 from jaxreg._penalized import arguments
 from jaxreg._penalized.fitting import over_targets
-from jaxreg._penalized.implicit import all_correlations, optimum_of
-from jaxreg._penalized.linear import factorise
+from jaxreg._penalized.implicit import all_correlations
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.quadratic import slack
+from jaxreg._penalized.solvers import least_squares
 from jaxreg._penalized.spectrum import halving_lams
 from jaxreg._penalized.working_sets import capacity
 
@@ -56,7 +56,7 @@ def lam_max(
         X, y, sample_weight, fit_intercept, others=model, many_targets=True, wide_side=side
     )
     arguments.check_factor(model, data)
-    return data.mode.checked(data.mode.call(_lam_max, data.problems().whole, model)).value
+    return data.mode.checked(data.mode.call(_lam_max, data.problems("fits").whole, model)).value
 
 
 @jax.jit
@@ -80,8 +80,8 @@ def _lasso_top(problem: Problem, model: Model) -> tuple[Array, Array]:
     q = penalty.at(design, lam)
     w, ruined = jnp.zeros_like(q.l1), jnp.bool_(False)
     if model.factor is not None or model.standardize:
-        system = factorise(jax.lax.stop_gradient(q), q.kept)
-        w, ruined = optimum_of(design, penalty, lam, system.fit(), True), system.ruined
+        found = least_squares(problem, q.kept)
+        w, ruined = found.w, found.ruined
     correlations = abs(all_correlations(q, w))
     counts = (penalty.l1 > 0) & (correlations > slack(w))
     correlations += slack(w) * w.any()  # as another solver rounds that fit another way

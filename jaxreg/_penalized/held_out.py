@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, standard_error
-from jaxreg._core.batches import batch_size, map_in_batches, sum_in_batches
+from jaxreg._core.batches import batch_size, map_in_batches, only_if, sum_in_batches
+from jaxreg._core.guard import columns_have_gap, fits_closely, is_close
+from jaxreg._core.limits import limits
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Factored
 from jaxreg._core.status import Status
-from jaxreg._penalized.leave_one_out import left_out_errors
+from jaxreg._penalized.leave_one_out import left_out_errors, left_out_errors_by_rows
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.solvers import solve_path
 from jaxreg._penalized.spectrum import Spectrum, over_spectra
@@ -38,8 +40,8 @@ def held_out_errors(
     shares = rows.root**2 / test.weight if isinstance(rows, Factored) else jnp.ones(1, lams.dtype)
 
     def by_solver(train: Problem, test: Problem) -> tuple[Array, Array]:
-        found = solve_path(model, train.products, model.penalty(train), lams, d)
-        errors = test.products.squared_errors(found.w) / test.weight
+        found = solve_path(model, train, lams, d, only_to_score=True)
+        errors = _squared_errors(test, found.w) / test.weight
         unconverged = found.status == Status.NOT_CONVERGED
         return jnp.where(found.ruined[:, None], jnp.inf, errors), unconverged
 
@@ -53,11 +55,35 @@ def held_out_errors(
             errors, train, rotated, shares, len(lams) * max(len(s.rho), len(shares)), per_target
         )
 
-    if model.kind == "ridge":
-        return _over_spectra(model, train, lams, by_spectrum)
-    return _over_targets(
-        by_solver, train, test, shares, len(lams) * max(d, len(shares)), per_target
-    )
+    def from_fits(_: Any = None) -> Errors:
+        entries = len(lams) * max(d, len(shares))
+        return _over_targets(by_solver, train, test, shares, entries, per_target)
+
+    if model.kind != "ridge":
+        return from_fits()
+    return _unless_enough(train, from_fits, _over_spectra(model, train, lams, by_spectrum))
+
+
+def _squared_errors(test: Problem, w: Array) -> Array:
+    errors = test.products.squared_errors(w)
+    if test.source is None or isinstance(test.products, Factored):
+        return errors
+    is_lost = is_close(w, errors[:, 0] / test.products.yy, limits(w).fits).any()
+    return only_if(is_lost, lambda _: test.rows().squared_errors(w), errors)
+
+
+def needs_rows(train: Problem) -> Array:
+    """To score ridge. Wide data is scored from its rows as it is."""
+    if train.source is None or isinstance(train.products, Factored):
+        return False
+    train, limit = jax.lax.stop_gradient(train), limits(train.x_scale)
+    return ~columns_have_gap(train, limit.scores) | fits_closely(train.products, limit.fits)
+
+
+def _unless_enough(train: Problem, again: Callable[[Errors], Errors], errors: Errors) -> Errors:
+    if train.source is None or isinstance(train.products, Factored):
+        return errors
+    return only_if(needs_rows(train) | (errors.mean == jnp.inf).any(), again, errors)
 
 
 def leave_one_out_errors(
@@ -80,7 +106,19 @@ def leave_one_out_errors(
 
         return _over_targets(errors, whole, own, shares, len(lams) * len(shares), per_target)
 
-    return _over_spectra(model, whole, lams, by_spectrum)
+    def by_rows(first: Errors) -> Errors:
+        def errors(fitted: Problem, own: Problem) -> tuple[Array, Array]:
+            q = model.penalty(fitted).at(fitted.products, lams[:, None])
+            squares = left_out_errors_by_rows(fitted.rows().compressed(), own.products, q, constant)
+            return shares * squares, jnp.zeros(len(lams), bool)
+
+        new = _over_targets(errors, whole, own, shares, len(lams) * len(shares), per_target)
+        # Where the fit is merely close, the first errors have dealt with leverages near 1.
+        is_usable = columns_have_gap(whole, limits(lams).scores)
+        stands = is_usable & (new.mean == jnp.inf).reshape(len(lams), -1).any(1)
+        return jax.tree.map(lambda a, b: jnp.where(stands, a.T, b.T).T, first, new)
+
+    return _unless_enough(whole, by_rows, _over_spectra(model, whole, lams, by_spectrum))
 
 
 def _over_spectra(

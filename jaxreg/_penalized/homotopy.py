@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, dot, rounding
+from jaxreg._core.limits import limits
 from jaxreg._core.products import Products
 from jaxreg._core.sweep import Deferred, most_inflation
 from jaxreg._penalized.quadratic import Quadratic, slack
@@ -26,12 +27,13 @@ class _Line(NamedTuple):
     waiting: Array  # the signs of the columns that must enter before the path starts
     lam: Array
     inflation: Array  # all that entries have added to the trace of the inverse
+    peak: Array  # the most that one has added, which is near the inverse's norm
 
 
 def follow(
     products: Products, bounds: Array, lams: Array, start: Array, max_features: Array
-) -> tuple[Array, Array]:
-    """The solutions at descending `lams`, and which of them were reached with digits to spare.
+) -> tuple[Array, Array, Array]:
+    """The solutions at descending `lams`, which of them were reached, and which with few digits.
 
     A column's correlation may be lam × its bound. `start` holds the signs of a solution above
     `lams`. The path ends after a solution with more than `max_features` columns.
@@ -63,6 +65,7 @@ def follow(
             jnp.where(at_j, 0, waiting),
             jnp.minimum(at[j], line.lam),
             line.inflation + scale.clip(0) * growth,
+            jnp.maximum(line.peak, scale * growth),
         ), sweeps
 
     def step(state: tuple) -> tuple:
@@ -73,7 +76,7 @@ def follow(
         return i + 1, after, sweeps, pieces
 
     def next_block(state: tuple) -> tuple:
-        kinks, first, G, w, sound = state
+        kinks, first, G, w, sound, doubtful = state
         vectors, scalars = jnp.zeros((block, d), dtype), jnp.zeros(block, dtype)
         start = 0, first, Deferred.empty(G, block), (*[vectors] * 3, scalars, scalars)
         _, line, sweeps, (level, slope, signs, ends, inflation) = jax.lax.while_loop(
@@ -85,16 +88,21 @@ def follow(
         new = jnp.where(is_used | (bounds == 0) & (signs[piece] != 0), new, 0)
         here = (lams < first.lam) & (lams >= line.lam)
         sound |= here & (inflation[piece] < most_inflation(G))
-        return kinks + block, line, sweeps.applied(), jnp.where(here[:, None], new, w), sound
+        doubtful |= here & (line.peak > 1 / limits(G).fits)
+        w = jnp.where(here[:, None], new, w)
+        return kinks + block, line, sweeps.applied(), w, sound, doubtful
 
     def goes_on(state: tuple) -> Array:
-        kinks, line, _, w, _ = state
+        kinks, line, _, w, *_ = state
         is_small = (w != 0).sum(1).max() <= max_features
         return (kinks < _KINKS_PER_COLUMN * d + 100) & (line.lam > lams[-1]) & is_small
 
     zeros, waiting = jnp.zeros(d, dtype), jnp.where(bounds == 0, 1, start)
-    line = _Line(products.xy, zeros, zeros, waiting, jnp.full((), jnp.inf, dtype), zeros[0])
-    begin = 0, line, products.xx, jnp.zeros((len(lams), d), dtype), jnp.zeros(len(lams), bool)
+    line = _Line(
+        products.xy, zeros, zeros, waiting, jnp.full((), jnp.inf, dtype), *zeros[:1].repeat(2)
+    )
+    none = jnp.zeros(len(lams), bool)
+    begin = 0, line, products.xx, jnp.zeros((len(lams), d), dtype), none, none
     return jax.lax.while_loop(goes_on, next_block, begin)[3:]
 
 
@@ -102,3 +110,9 @@ def is_optimal(q: Quadratic, w: Array, correlations: Array, tol: Array) -> Array
     """For each point of a path. Sweeps leave larger residuals than a fresh solve does."""
     meets_conditions = (q.excess(w, correlations) <= 64 * slack(w)).all(-1)
     return meets_conditions & (q.gap(w, correlations) <= tol)
+
+
+def has_ties(q: Quadratic, w: Array, correlations: Array) -> Array:
+    """For each point: might an unused column enter, for all that cross-products can tell?"""
+    is_tied = (w == 0) & (abs(correlations) >= q.l1 / 2 - 64 * slack(w)) & (q.design.squares > 0)
+    return is_tied.any(-1) & (w != 0).any(-1)

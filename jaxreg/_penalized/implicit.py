@@ -1,26 +1,37 @@
 """One derivative rule for every penalised fit, from its optimality conditions."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, dot
-from jaxreg._core.batches import map_batched
+from jaxreg._core.batches import map_batched, only_if, vmap_in_batches
+from jaxreg._core.problem import Problem
 from jaxreg._core.products import Design, Products
 from jaxreg._penalized.dual import Dual
 from jaxreg._penalized.linear import Primal, factorise
 from jaxreg._penalized.model import Penalty
+from jaxreg._penalized.polish import solve_by_rows
 from jaxreg._penalized.quadratic import Quadratic
 from jaxreg._penalized.ridge import solve_ridge
 from jaxreg._penalized.spectrum import factorise_ridge
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(4,))
-def optimum_of(design: Design, penalty: Penalty, lam: Array, w: Array, one_of_many: bool) -> Array:
+@functools.partial(jax.custom_jvp, nondiff_argnums=(5,))
+def optimum_of(
+    design: Design,
+    penalty: Penalty,
+    lam: Array,
+    w: Array,
+    polished: tuple[Problem, Array] | None,
+    one_of_many: bool,
+) -> Array:
     """w, which is the minimum, with the derivatives that this gives it. Solvers need have none.
 
+    `polished` has the problem, and whether w came from its rows, as its derivative then does.
     Reverse mode keeps a factorisation for its way back, unless the fit is `one_of_many`.
     """
     return w
@@ -30,7 +41,7 @@ def optimum_of(design: Design, penalty: Penalty, lam: Array, w: Array, one_of_ma
 # H_AA dw_A, with H = ZᵀZ + diag(l2), is the change in the difference of the two at a fixed w.
 @optimum_of.defjvp
 def _rule(one_of_many: bool, primals: Any, tangents: Any) -> tuple[Array, Array]:
-    design, penalty, lam, w = primals
+    design, penalty, lam, w, polished = primals
     no_target = design.with_targets(
         jax.tree.map(lambda a: jnp.zeros(a.shape, a.dtype), design.targets)
     )
@@ -41,8 +52,12 @@ def _rule(one_of_many: bool, primals: Any, tangents: Any) -> tuple[Array, Array]
     else:
         system = _system(jax.lax.stop_gradient(design), *fixed)
         solve = functools.partial(_solve, system)
-        w = system.fit() if is_ridge else w  # which leaves the fit's own factorisation unused
-    w = optimum_of(design, penalty, lam, w, one_of_many)
+        if is_ridge and not polished:
+            w = system.fit()  # which leaves the fit's own factorisation unused
+    if polished:
+        parts = jax.lax.stop_gradient((polished, penalty, lam, w))
+        solve = functools.partial(_solve_if_polished, solve, *parts)
+    w = optimum_of(design, penalty, lam, w, polished, one_of_many)
 
     def imbalance(design: Design, penalty: Penalty, lam: Array) -> Array:
         q = penalty.at(design, lam)
@@ -87,6 +102,19 @@ def _solve(system: Primal | Dual, b: Array) -> Array:
     if isinstance(system, Primal):
         return system.solve(b)
     return jnp.where(system.has_no_derivative & (b != 0).any(), jnp.nan, system.solve(b))
+
+
+def _solve_if_polished(
+    otherwise: Callable[[Array], Array],
+    polished: tuple[Problem, Array],
+    penalty: Penalty,
+    lam: Array,
+    w: Array,
+    b: Array,
+) -> Array:
+    problem, is_polished = polished
+    by_rows = vmap_in_batches(solve_by_rows, problem.products.matrix.size)
+    return only_if(is_polished, lambda _: by_rows(problem, penalty, lam, w, b), otherwise(b))
 
 
 def _solve_afresh(design: Design, penalty: Penalty, lam: Array, w: Array | None, b: Array) -> Array:

@@ -7,6 +7,7 @@ from jax.scipy.linalg import cho_solve
 
 from jaxreg._core.arrays import Array
 from jaxreg._core.batches import only_if
+from jaxreg._core.limits import limits
 from jaxreg._core.products import Factored, Products
 from jaxreg._core.sweep import cholesky, independent, most_inflation, restricted
 from jaxreg._penalized.dual import Dual, factorise_wide
@@ -24,6 +25,13 @@ class Primal(NamedTuple):
 
     def fit(self) -> Array:
         return self.solve(self.products.xy)
+
+
+def is_doubtful(system: Primal | Dual, q: Quadratic) -> Array:
+    """For ridge, at each of q's penalties. Wide fits are refined, but may have dropped a column."""
+    assert q.l2 is not None
+    is_weak = q.kept & (q.design.squares > 0) & (q.l2 < limits(q.l2).fits)
+    return (is_weak if isinstance(system, Primal) else is_weak & ~system.solved).any(-1)
 
 
 def factorise(q: Quadratic, mask: Array, is_definite: bool = False) -> Primal | Dual:

@@ -17,11 +17,9 @@ from jaxreg._penalized import arguments
 from jaxreg._penalized.arguments import MAX_ITER, TOL
 from jaxreg._penalized.fitting import checked, over_targets
 from jaxreg._penalized.grid import Grid, read_grid
-from jaxreg._penalized.implicit import optimum_of
-from jaxreg._penalized.linear import factorise
-from jaxreg._penalized.model import Model, Penalty, Solver
+from jaxreg._penalized.model import Model, Solver
 from jaxreg._penalized.quadratic import Solution
-from jaxreg._penalized.solvers import solve_path
+from jaxreg._penalized.solvers import least_squares, solve_path
 
 _MOST_COEFFICIENTS = 2**29  # 4 GiB in float64
 
@@ -153,7 +151,7 @@ def _path(
             f"Use fewer penalties or targets at a time, or {model.kind}_cv, which keeps no path."
         )
     most = np.float64(d if max_features is None else min(max_features, d))
-    problem = data.problems().whole
+    problem = data.problems("fits").whole
     path = data.mode.call(_path_kernel, problem, model, grid, relax, most)
     if data.mode.on_host and max_features is not None:
         path = _shortened(path, axis=0 if relax is None else relax.ndim)
@@ -180,7 +178,7 @@ def _path_kernel(
     lams = grid.values(problem, model)
 
     def one(problem: Problem) -> Solution:
-        found = solve_path(model, problem.products, model.penalty(problem), lams, most)
+        found = solve_path(model, problem, lams, most)
         status = jnp.maximum(problem.status(), jax.vmap(model.status)(lams))
         return checked(found, status) if relax is None else _relaxed(problem, found, relax, status)
 
@@ -190,14 +188,12 @@ def _path_kernel(
 
 
 def _relaxed(problem: Problem, found: Solution, relax: Array, status: Array) -> Solution:
-    def least_squares(support: Array) -> tuple[Array, Array]:
-        lam = jnp.zeros((), relax.dtype)
-        none = Penalty(jnp.zeros_like(problem.x_scale), None, left_out=~support)
-        system = factorise(jax.lax.stop_gradient(none.at(problem.products, lam)), support)
-        return optimum_of(problem.products, none, lam, system.fit(), True), system.ruined
+    def unpenalised(support: Array) -> tuple[Array, Array]:
+        found = least_squares(problem, support)
+        return found.w, found.ruined
 
     supports = (found.w != 0) & ~found.ruined[:, None]
-    free, ruined = map_in_batches(least_squares, supports, batch_size(problem.products.matrix.size))
+    free, ruined = map_in_batches(unpenalised, supports, batch_size(problem.products.matrix.size))
 
     def blend(share: Array) -> Solution:
         trouble = jnp.where((share >= 0) & (share <= 1), 0, int(Status.BAD_LAM))

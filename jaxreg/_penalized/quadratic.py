@@ -73,11 +73,12 @@ class Solution(NamedTuple):
     gap: Array
     n_iter: Array
     status: Array
+    doubtful: Array  # whether cross-products may have lacked the digits for it
 
     @property
     def ruined(self) -> Array:
         return self.status > Status.NOT_CONVERGED
 
     @classmethod
-    def exact(cls, w: Array, status: Array) -> "Solution":
-        return cls(w, jnp.zeros(status.shape, w.dtype), jnp.zeros_like(status), status)
+    def exact(cls, w: Array, status: Array, doubtful: Array) -> "Solution":
+        return cls(w, jnp.zeros(status.shape, w.dtype), jnp.zeros_like(status), status, doubtful)

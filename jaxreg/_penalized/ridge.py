@@ -9,6 +9,7 @@ from jaxreg._core.arrays import Array, dot
 from jaxreg._core.batches import map_batched
 from jaxreg._core.products import Design, Factored
 from jaxreg._core.status import Status, flag
+from jaxreg._penalized.linear import is_doubtful
 from jaxreg._penalized.model import Penalty
 from jaxreg._penalized.quadratic import Solution
 from jaxreg._penalized.spectrum import Spectrum, factorise_ridge, over_spectra
@@ -18,22 +19,23 @@ _SOLVES_PER_DECOMPOSITION = 12
 
 def _directly(design: Design, penalty: Penalty, lam: Array) -> Solution:
     system, ruined = factorise_ridge(design, penalty, lam)
-    return Solution.exact(system.fit(), flag(Status.ILL_CONDITIONED, ruined))
+    doubtful = ruined | is_doubtful(system, penalty.at(design, lam))
+    return Solution.exact(system.fit(), flag(Status.ILL_CONDITIONED, ruined), doubtful)
 
 
 def solve_ridge_path(design: Design, penalty: Penalty, lams: Array) -> Solution:
     """The design has one target, or one for each of `lams`."""
 
-    def fits(s: Spectrum) -> Array:
-        w = dot(s.coordinates(design), s.basis.T)
+    def fits(s: Spectrum) -> tuple[Array, Array]:
+        q, w = penalty.at(design, lams[:, None]), dot(s.coordinates(design), s.basis.T)
         if isinstance(design, Factored):
-            return w
+            return w, is_doubtful(s.system, q)
         # Solving again for what is left restores the digits of heavily penalised columns.
-        left = penalty.at(design, lams[:, None]).correlations(w)
-        return w + dot(dot(left, s.basis) / s.diagonals, s.basis.T)
+        left = dot(q.correlations(w), s.basis)
+        return w + dot(left / s.diagonals, s.basis.T), is_doubtful(s.system, q)
 
-    w, ruined = over_spectra(design, penalty, lams, fits)
-    return Solution.exact(w, ruined * jnp.int32(Status.ILL_CONDITIONED))
+    (w, doubtful), ruined = over_spectra(design, penalty, lams, fits)
+    return Solution.exact(w, ruined * jnp.int32(Status.ILL_CONDITIONED), ruined | doubtful)
 
 
 solve_ridge = jax.custom_batching.custom_vmap(_directly)

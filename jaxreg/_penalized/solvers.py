@@ -7,34 +7,55 @@ import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, take
 from jaxreg._core.batches import only_if, vmap_in_batches
+from jaxreg._core.problem import Problem
 from jaxreg._core.products import Design, Factored
 from jaxreg._core.status import Status
 from jaxreg._penalized.descent import descend
-from jaxreg._penalized.homotopy import follow, is_optimal
+from jaxreg._penalized.homotopy import follow, has_ties, is_optimal
 from jaxreg._penalized.implicit import optimum_of
 from jaxreg._penalized.model import Model, Penalty
+from jaxreg._penalized.polish import polish
 from jaxreg._penalized.quadratic import Quadratic, Solution
 from jaxreg._penalized.ridge import solve_ridge, solve_ridge_path
 from jaxreg._penalized.working_sets import descend_wide, follow_wide
 
 
 def solve(
-    model: Model,
-    design: Design,
-    penalty: Penalty,
-    lam: Array,
-    start: Array | None,
-    one_of_many: bool,
+    model: Model, problem: Problem, lam: Array, start: Array | None, one_of_many: bool
 ) -> Solution:
+    design, penalty = problem.products, model.penalty(problem)
     found = _single(*jax.lax.stop_gradient((model, design, penalty, lam, start)))
-    return found._replace(w=optimum_of(design, penalty, lam, found.w, one_of_many))
+    found = take(_polished(problem, penalty, lam[None], take(found, None), False), 0)
+    return _differentiable(problem, penalty, lam, found, one_of_many)
 
 
 def solve_path(
-    model: Model, design: Design, penalty: Penalty, lams: Array, max_features: Array
+    model: Model, problem: Problem, lams: Array, max_features: Array, only_to_score: bool = False
 ) -> Solution:
+    design, penalty = problem.products, model.penalty(problem)
     found = _path(*jax.lax.stop_gradient((model, design, penalty, lams, max_features)))
-    w = jax.vmap(lambda lam, w: optimum_of(design, penalty, lam, w, True))(lams, found.w)
+    found = _polished(problem, penalty, lams, found, only_to_score)
+    return jax.vmap(lambda lam, s: _differentiable(problem, penalty, lam, s, True))(lams, found)
+
+
+def least_squares(problem: Problem, used: Array) -> Solution:
+    """On the columns in `used`."""
+    zeros = jnp.zeros_like(problem.x_scale)
+    model = Model("ridge", False, jnp.where(used, zeros, jnp.inf))
+    return solve(model, problem, zeros[0], None, True)
+
+
+def _polished(
+    problem: Problem, penalty: Penalty, lams: Array, found: Solution, only_to_score: bool
+) -> Solution:
+    return polish(*jax.lax.stop_gradient((problem, penalty, lams)), found, only_to_score)
+
+
+def _differentiable(
+    problem: Problem, penalty: Penalty, lam: Array, found: Solution, one_of_many: bool
+) -> Solution:
+    polished = problem.source and (jax.lax.stop_gradient(problem), found.doubtful)
+    w = optimum_of(problem.products, penalty, lam, found.w, polished, one_of_many)
     return found._replace(w=w)
 
 
@@ -75,10 +96,12 @@ def _l1_path(
     """At descending `lams`. Descent solves for the points that the homotopy leaves."""
     count, d = len(lams), len(penalty.left_out)
     w, gap, known = jnp.zeros((count, d), lams.dtype), jnp.zeros_like(lams), jnp.zeros(count, bool)
+    doubtful = known
     if _has_homotopy(model):
         # A kink's arithmetic is too little to gain from a batch on a CPU.
         homotopy = vmap_in_batches(_by_homotopy, max(design.matrix.size, 2**16))
-        w, gap, known = homotopy(design, penalty, lams, model.tol, jnp.asarray(max_features))
+        most = jnp.asarray(max_features)
+        w, gap, known, doubtful = homotopy(design, penalty, lams, model.tol, most)
 
     def too_many(w: Array, known: Array) -> Array:
         return (known & ((w != 0).sum(1) > max_features)).cumsum() > 0
@@ -98,20 +121,22 @@ def _l1_path(
         return jax.vmap(one)(lams, wanted, old, jnp.nan_to_num(old.w, posinf=0, neginf=0))
 
     wanted = ~known & ~too_many(w, known)
-    found = Solution.exact(w, jnp.zeros(count, jnp.int32))._replace(gap=gap)
+    found = Solution.exact(w, jnp.zeros(count, jnp.int32), doubtful)._replace(gap=gap)
     found = only_if(wanted.any(), the_rest, found)
     ended = too_many(found.w, known | wanted)
     return found._replace(
-        status=jnp.where(ended, jnp.int32(Status.TOO_MANY_FEATURES), found.status)
+        status=jnp.where(ended, jnp.int32(Status.TOO_MANY_FEATURES), found.status),
+        doubtful=found.doubtful & ~ended,
     )
 
 
 def _by_homotopy(
     design: Design, penalty: Penalty, lams: Array, tol: Array, max_features: Array
-) -> tuple[Array, Array, Array]:
+) -> tuple[Array, Array, Array, Array]:
     bounds = jnp.where(penalty.left_out, jnp.inf, penalty.l1 / 2)
     if isinstance(design, Factored):
         return follow_wide(design, penalty, bounds, lams, tol, max_features)
-    w, sound = follow(design, bounds, lams, jnp.zeros_like(bounds), max_features)
+    w, sound, doubtful = follow(design, bounds, lams, jnp.zeros_like(bounds), max_features)
     q, correlations = penalty.at(design, lams[:, None]), design.correlations(w)
-    return w, q.gap(w, correlations), sound & is_optimal(q, w, correlations, tol)
+    known = sound & is_optimal(q, w, correlations, tol)
+    return w, q.gap(w, correlations), known, doubtful | has_ties(q, w, correlations)

@@ -27,6 +27,9 @@ class Spectrum(NamedTuple):
     rho: Array
     growth: Array  # of rounding error, in each direction
     ratios: Array  # r, by penalty
+    system: Primal | Dual  # at the shift
+    fitted: Array = None  # for wide data, each direction of y is this plus the next, by the basis
+    residuals: Array = None
 
     @property
     def diagonals(self) -> Array:
@@ -34,7 +37,13 @@ class Spectrum(NamedTuple):
 
     def coordinates(self, design: Design) -> Array:
         """Of the fits, by penalty. The design has one target, or one for each penalty."""
-        return dot(design.targets[0], self.projection) / self.diagonals
+        first = dot(design.targets[0], self.projection) / self.diagonals
+        if not isinstance(design, Factored):
+            return first
+        # Solving again for what is left restores the digits that the decomposition lost.
+        left = design.y - dot(first, self.fitted.T)
+        left -= self.ratios[:, None] * dot(first, self.residuals.T)
+        return first + dot(left, self.projection) / self.diagonals
 
 
 def factorise_ridge(design: Design, penalty: Penalty, lam: Array) -> tuple[Primal | Dual, Array]:
@@ -52,11 +61,12 @@ def _decompose(system: Primal | Dual, l2: Array, ratios: Array) -> Spectrum:
         inverse = solve_triangular(system.root, eye, lower=True)
         rho, V = _eigh(dot(inverse * l2, inverse.T))
         basis = dot(transposed(inverse), V)
-        return Spectrum(basis, basis, rho, column_squares(basis), ratios)
+        return Spectrum(basis, basis, rho, column_squares(basis), ratios, system)
     # For wide data, ρ is also the share of each direction of y that stays in the residual.
     rho, Q = _eigh(system.unfitted())
-    basis, _ = system.solve_with_residual(dot(system.rows.counted, Q))
-    return Spectrum(basis, Q, rho, rho * column_squares(system.K_root.T).mean(), ratios)
+    basis, residuals = system.solve_with_residual(dot(system.rows.counted, Q))
+    growth = rho * column_squares(system.K_root.T).mean()
+    return Spectrum(basis, Q, rho, growth, ratios, system, dot(system.rows.Z, basis), residuals)
 
 
 def _eigh(M: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from jaxreg._core.arrays import Array, dot, largest, put
 from jaxreg._core.products import Factored
 from jaxreg._core.status import Status
 from jaxreg._penalized.descent import descend
-from jaxreg._penalized.homotopy import follow, is_optimal
+from jaxreg._penalized.homotopy import follow, has_ties, is_optimal
 from jaxreg._penalized.model import Penalty
 from jaxreg._penalized.quadratic import Quadratic, Solution, slack
 
@@ -46,7 +46,7 @@ def descend_wide(q: Quadratic, w: Array, tol: Array, max_iter: Array) -> Solutio
     def next_round(
         size: int, state: tuple[Solution, Array, Array]
     ) -> tuple[Solution, Array, Array]:
-        (w, _, n_iter, _), urgency, rounds = state
+        (w, _, n_iter, *_), urgency, rounds = state
         columns = jnp.sort(largest(jnp.where(w != 0, jnp.inf, urgency), size))
         part = q.on(columns)
         if size <= capacity(n):
@@ -59,14 +59,14 @@ def descend_wide(q: Quadratic, w: Array, tol: Array, max_iter: Array) -> Solutio
         gap = jnp.where(is_whole, found.gap, q.gap(w, correlations))
         status = jnp.where(is_whole, found.status, jnp.int32(Status.NOT_CONVERGED))
         rounds = jnp.where(is_whole | jnp.isnan(gap), _MOST_ROUNDS, rounds + 1)
-        return Solution(w, gap, n_iter + found.n_iter, status), urgency, rounds
+        return Solution(w, gap, n_iter + found.n_iter, status, found.doubtful), urgency, rounds
 
     def goes_on(size: int, state: tuple[Solution, Array, Array]) -> Array:
         solution, _, rounds = state
         has_room = ((solution.w != 0).sum() <= size * 3 // 4) | (size == sizes[-1])
         return has_room & (rounds < _MOST_ROUNDS) & ((solution.n_iter < max_iter) | (rounds == 0))
 
-    start = Solution.exact(w, jnp.int32(Status.NOT_CONVERGED))
+    start = Solution.exact(w, jnp.int32(Status.NOT_CONVERGED), jnp.bool_(False))
     state = start, _urgency(q, w, q.correlations(w)), jnp.int32(0)
     for size in sizes:
         state = jax.lax.while_loop(
@@ -76,9 +76,10 @@ def descend_wide(q: Quadratic, w: Array, tol: Array, max_iter: Array) -> Solutio
 
 
 class _Progress(NamedTuple):
-    w: Array  # by point, as are the next two
+    w: Array  # by point, as are the next three
     gap: Array
     used: Array  # columns
+    doubtful: Array
     done: Array  # the points before this one are optimal
     urgency: Array
     stalls: Array  # rounds in a row that added no point
@@ -86,8 +87,8 @@ class _Progress(NamedTuple):
 
 def follow_wide(
     rows: Factored, penalty: Penalty, bounds: Array, lams: Array, tol: Array, max_features: Array
-) -> tuple[Array, Array, Array]:
-    """The LASSO at descending `lams`: the points, their gaps, and which are optimal.
+) -> tuple[Array, Array, Array, Array]:
+    """The LASSO at descending `lams`: the points, their gaps, which are optimal, which doubtful.
 
     A round follows the homotopy of one working set through a window of points, and keeps those at
     which no other column should have entered. The rest show which columns to take next.
@@ -110,7 +111,7 @@ def follow_wide(
         urgency = jnp.where((start != 0) | (bounds == 0), jnp.inf, s.urgency)
         part = rows.on(columns := jnp.sort(largest(urgency, size)))
         products, most = part.multiplied_out(), size * 3 // 4
-        found, sound = follow(products, bounds[columns], window, start[columns], most)
+        found, sound, doubtful = follow(products, bounds[columns], window, start[columns], most)
 
         q = penalty.at(rows, window[:, None])
         w = jnp.zeros((_WINDOW, d), found.dtype).at[:, columns].set(found)
@@ -118,7 +119,8 @@ def follow_wide(
         kept = (sound & is_optimal(q, w, correlations, tol)).cumprod().sum(dtype=jnp.int32)
         ahead = (jnp.arange(_WINDOW) >= kept - 1) & (jnp.arange(_WINDOW) <= kept + 1) & sound
         urgency = jnp.where(ahead[:, None], _urgency(q, w, correlations), -1).max(0)
-        by_point = put(s[:3], (w, q.gap(w, correlations), (found != 0).sum(1, jnp.int32)), s.done)
+        used, doubtful = (found != 0).sum(1, jnp.int32), doubtful | has_ties(q, w, correlations)
+        by_point = put(s[:4], (w, q.gap(w, correlations), used, doubtful), s.done)
         urgency = jnp.where(kept > 0, urgency, jnp.maximum(urgency, s.urgency))
         return _Progress._make([*by_point, s.done + kept, urgency, (s.stalls + 1) * (kept == 0)])
 
@@ -130,9 +132,10 @@ def follow_wide(
         return (s.done < count) & (s.stalls < _MOST_STALLS) & has_room & is_small
 
     w, used = jnp.zeros((len(points), d), lams.dtype), jnp.zeros(len(points), jnp.int32)
-    s = _Progress(w, jnp.zeros_like(points), used, used[0], entry / entry.max() - 1, used[0])
+    urgency = entry / entry.max() - 1
+    s = _Progress(w, jnp.zeros_like(points), used, used > 0, used[0], urgency, used[0])
     for size in _sizes(n, d):
         s = jax.lax.while_loop(
             functools.partial(goes_on, size), functools.partial(next_round, size), s
         )
-    return s.w[place], s.gap[place], place < s.done
+    return s.w[place], s.gap[place], place < s.done, s.doubtful[place]

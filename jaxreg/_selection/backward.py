@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core.arrays import Array
-from jaxreg._core.sweep import Swept, sweep_all
+from jaxreg._core.projection import swept_on
+from jaxreg._core.sweep import Swept
 from jaxreg._selection.job import Found, Job, Path
 from jaxreg._selection.ranking import among, first_few
 from jaxreg._selection.scores import CrossValidation, Scored, held_out_diagonal, tie_margin
@@ -28,7 +29,7 @@ def backward_search(G: Scored, whole: Array, job: Job) -> Found:
     if not count:
         return Found.only_model(job, whole.dtype, stepwise=True)
     every, by_folds = jnp.arange(count), isinstance(G, CrossValidation)
-    independent = sweep_all(whole, jnp.ones(d, bool)).inside[:d] == 1 if by_folds else None
+    independent = swept_on(whole, jnp.ones(d, bool)).inside[:d] == 1 if by_folds else None
 
     def step(state: tuple[_Record, Scored]) -> tuple[_Record, Scored]:
         record, swept = state
@@ -74,14 +75,16 @@ def backward_search(G: Scored, whole: Array, job: Job) -> Found:
 
     def from_fresh_sweeps(record: _Record) -> _Record:
         """A column with held-out outliers leaves large errors behind, so start again after it."""
-        swept = G.map(lambda G: sweep_all(G, units.spread(record.joins_at == 0)))
-        record = record._replace(
-            inflation=jnp.maximum(record.inflation, swept.value.inflation().max())
-        )
+        swept = G.map(lambda G: swept_on(G, units.spread(record.joins_at == 0)))
+        inflation = swept.value.inflation().max()
+        record = record._replace(inflation=jnp.maximum(record.inflation, inflation))
         floor = held_out_spread(record) / 100
 
         def goes_on(state: tuple[_Record, Scored]) -> Array:
-            return (state[0].size >= least) & ~(held_out_spread(state[0]) < floor)
+            is_spoilt = held_out_spread(state[0]) < floor
+            if job.on_rows:  # as does a column that was nearly dependent
+                is_spoilt |= state[1].value.inflation().max() < inflation / 100
+            return (state[0].size >= least) & ~is_spoilt
 
         return jax.lax.while_loop(goes_on, step, (record, swept))[0]
 

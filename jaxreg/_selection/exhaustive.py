@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array
 from jaxreg._selection import all_subsets, small_subsets
-from jaxreg._selection.job import Found, Job, Report
+from jaxreg._selection.job import UNLIMITED, Found, Job, Report
 from jaxreg._selection.masked import fit_masks
 from jaxreg._selection.partial_subsets import free_part, places
 from jaxreg._selection.ranking import Ranked, Shortlist
@@ -19,6 +19,8 @@ _COST_PER_FOLD = 4
 
 
 def fastest_route(job: Job) -> ModuleType:
+    if job.on_rows:
+        return small_subsets
     return min(all_subsets, small_subsets, key=lambda route: route.cost(job))
 
 
@@ -54,7 +56,8 @@ class Exhaustive:
         return _State(jnp.int32(0), leaders, lists, none, none - jnp.inf, jnp.array(False))
 
     def advance(self, G: Scored, state: _State, steps: Array) -> _State:
-        job, route, free = self.job, fastest_route(self.job), free_part(G, self.job.units)
+        job, route = self.job, fastest_route(self.job)
+        free = G if job.on_rows else free_part(G, job.units)
         total = int(route.ends(G, job)[-1])
 
         def stretch(carry: tuple[_State, Array]) -> tuple[_State, Array]:
@@ -87,6 +90,11 @@ class Exhaustive:
 
     def step_cost(self, G: Scored) -> float:
         return cost(self.job, copies(G) // 2) / fastest_route(self.job).ends(G, self.job)[-1]
+
+
+def enumerate_on_rows(G: Scored, whole: Any, job: Job) -> Found:
+    solver = Exhaustive(job)
+    return solver.report(G, solver.advance(G, solver.start(G, None), UNLIMITED)).found
 
 
 def _where(condition: Array, a: Any, b: Any) -> Any:

@@ -1,12 +1,13 @@
 """Forward search: each step scores every unit at once, then takes in the best."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core.arrays import Array
+from jaxreg._core.projection import Projected
 from jaxreg._core.sweep import Deferred, inverse, lowered
 from jaxreg._selection.job import Found, Job, Path
 from jaxreg._selection.ranking import among, first_few, first_of_least
@@ -28,8 +29,36 @@ class _Model(NamedTuple):
         w = scale * self.with_y[j]
         return _Model(sweeps, blocks, self.with_y - w * u, self.rss - w * self.with_y[j])
 
-    def enter_run(self, units: Units, first: Array, count: Array, step: Array) -> "_Model":
-        return jax.lax.fori_loop(0, count, lambda i, s: s.enter(units, first + i, step + i), self)
+    def changes(self, units: Units, inside: Array) -> tuple[Array, Array]:
+        """The RSS with each unit added, as a change from the second value."""
+        return -units.gains(self.blocks, self.with_y), self.rss
+
+
+class _OnRows(NamedTuple):
+    """As `_Model`."""
+
+    swept: Projected
+
+    @property
+    def with_y(self) -> Array:
+        return self.swept.coefficients(-1)[:-1]
+
+    def enter(self, units: Units, j: Array, step: Array) -> "_OnRows":
+        return _OnRows(self.swept.enter(j))
+
+    def changes(self, units: Units, inside: Array) -> tuple[Array, Array]:
+        def with_group(unit: Array) -> Array:
+            mask = units.spread(inside | (jnp.arange(units.count) == unit))
+            return self.swept.become(mask).diagonal[-1]
+
+        zero = jnp.zeros((), self.swept.dtype)
+        if units.grouped:
+            return jax.lax.map(with_group, jnp.arange(units.count)), zero
+        return units.sum(self.swept.rss_with_each()[:-1]), zero
+
+
+def _enter_run(model: Any, units: Units, first: Array, count: Array, step: Array) -> Any:
+    return jax.lax.fori_loop(0, count, lambda i, s: s.enter(units, first + i, step + i), model)
 
 
 def forward_search(G: Scored, whole: Array, job: Job) -> Found:
@@ -37,11 +66,13 @@ def forward_search(G: Scored, whole: Array, job: Job) -> Found:
     if not units.count:
         return Found.only_model(job, whole.dtype, stepwise=True)
 
-    def start(G: Array) -> _Model:
+    def start(G: Any) -> _Model | _OnRows:
+        if job.on_rows:
+            return _enter_run(_OnRows(G), units, 0, units.fixed, 0)
         xx = lowered(G[:d, :d], d)
         blocks = units.blocks(jnp.diag(xx), xx)
         empty = _Model(Deferred.empty(xx, job.width), blocks, G[d, :d], G[d, d])
-        return empty.enter_run(units, 0, units.fixed, 0)
+        return _enter_run(empty, units, 0, units.fixed, 0)
 
     def step(state: tuple[Scored, Array], size: Array) -> tuple[tuple[Scored, Array], Array]:
         swept, inside = state
@@ -50,13 +81,14 @@ def forward_search(G: Scored, whole: Array, job: Job) -> Found:
             if not units.grouped:
                 return s.enter(units, units.fixed + unit, units.fixed + size)
             first, count = jnp.asarray(np.stack([units.starts, units.widths]))[:, unit]
-            return s.enter_run(units, first, count, units.spread(inside).sum())
+            return _enter_run(s, units, first, count, units.spread(inside).sum())
 
-        scores = among(~inside, swept.score(lambda s: -units.gains(s.blocks, s.with_y)))
+        changes, base = swept.score(lambda s: s.changes(units, inside))
+        scores = among(~inside, changes)
         leader = scores.argmin()
         model = units.spread(inside | (every == leader))
         w = swept.map(lambda s: jnp.where(model, add(s, leader).with_y, 0))
-        margin = tie_margin(G, slice(d), w, swept.score(lambda s: s.rss) + scores.min())
+        margin = tie_margin(G, slice(d), w, base + scores.min())
         unit = first_of_least(scores, margin, ~inside)
         state = swept.map(lambda s: add(s, unit)), inside | (every == unit)
         return state, first_few(scores, unit, job.top, margin)

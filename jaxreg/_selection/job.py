@@ -17,6 +17,11 @@ class Job:
     units: Units
     sizes: range  # in units, so without the fixed columns
     top: int
+    on_rows: bool = False  # so that an enumeration must fit each subset by itself
+
+    @property
+    def closes_pairs(self) -> bool:
+        return not (self.units.grouped or self.on_rows)
 
     @property
     def width(self) -> int:

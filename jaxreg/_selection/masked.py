@@ -11,18 +11,23 @@ from jax.scipy.linalg import solve_triangular
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax, rounding, take
 from jaxreg._core.batches import batch_size, map_in_batches
-from jaxreg._core.data import Problems, read_data
+from jaxreg._core.data import read_data
 from jaxreg._core.derivatives import nan_if, with_derivative_of
+from jaxreg._core.guard import augmented
+from jaxreg._core.limits import limits
+from jaxreg._core.problem import Problems
+from jaxreg._core.projection import Projected
 from jaxreg._core.results import SubsetFits
 from jaxreg._core.status import Status, flag, worst
 from jaxreg._core.sweep import Deferred, cholesky, independent, most_inflation, restricted
+from jaxreg._selection.from_rows import again_if, projections
 from jaxreg._selection.scores import (
     CrossValidation,
     Scored,
-    augmented,
     copies,
     cross_products,
     data_status,
+    is_on_rows,
     score_unit,
     scored_by,
     standard_error,
@@ -40,11 +45,30 @@ class Models(NamedTuple):
     scores: Array
     score_se: Array | None  # over the folds
     margins: Array  # scores this close are tied
+    errors: Array  # how far rounding may have moved the scores, which is the margin with no cap
     inflation: Array  # the worst `Swept.inflation` that each fit went through
 
     @property
     def ruined(self) -> Array:
         return self.inflation > most_inflation(self.w)
+
+    @property
+    def lack_digits(self) -> Array:
+        """That the rows would give them."""
+        least = limits(self.w).fits
+        is_ill = least * self.inflation > self.rank**0.5
+        is_close = least * self.errors > 8 * rounding(self.w) * self.scores
+        return is_ill | is_close | (self.rank < self.supports.sum(-1))
+
+    def with_values_of(self, exact: "Models") -> "Models":
+        """Derivatives stay those of cross-products, or are NaN where those lost the fit."""
+        is_lost = self.ruined | (self.rank != exact.rank)
+        mine = [
+            nan_if(is_lost[:, None], self.w),
+            *(nan_if(is_lost, a) for a in (self.rss, self.scores)),
+        ]
+        w, rss, scores = with_derivative_of(lambda *a: a, (exact.w, exact.rss, exact.scores), *mine)
+        return exact._replace(w=w, rss=rss, scores=scores)
 
 
 class _Fits(NamedTuple):
@@ -59,6 +83,8 @@ def fit_nested(G: Scored, whole: Array | None, columns: Array, counts: Array) ->
 
     Scores come from G. By folds, the fits are those of `whole`, or else of the first fold.
     """
+    if is_on_rows(G):
+        return _by_sweeps(G, whole, columns, counts)
     models = _by_sweeps(*jax.lax.stop_gradient((G, whole)), columns, counts)
     values = models.w, models.rss, models.scores
     w, rss, scores = with_derivative_of(_by_cholesky, values, G, whole, columns, counts)
@@ -89,24 +115,37 @@ def _scattered(values: Array, columns: Array, d: int) -> Array:
     return jnp.zeros((len(values), d), values.dtype).at[:, columns].set(values)
 
 
+def _nested(G: Array) -> _Fits:
+    def step(state: tuple[Deferred, Array, Array], j: Array) -> tuple[Any, _Fits]:
+        sweeps, y_row, inflation = state
+        inside, row = sweeps.scales != 0, sweeps.row(j)
+        model = _Fits((y_row * inside)[:-1], y_row[-1], inside.sum(dtype=G.dtype), inflation)
+        growth = 1 + ((row * inside) ** 2).sum()
+        enters = row[j] > rounding(G) * growth  # as in `Swept.can_enter`
+        scale = enters / jnp.where(enters, row[j], 1)
+        sweeps, u = sweeps.enter(j, j, row, scale)
+        return (sweeps, y_row - scale * y_row[j] * u, inflation + scale * growth), model
+
+    start = Deferred.empty(G, len(G)), G[-1], jnp.zeros((), G.dtype)
+    return jax.lax.scan(step, start, jnp.arange(len(G)))[1]
+
+
+def _nested_on_rows(G: Projected) -> _Fits:
+    def step(s: Projected, j: Array) -> tuple[Projected, _Fits]:
+        inflation = jax.lax.stop_gradient(s).inflation()
+        return s.enter(j), _Fits(s.coefficients(-1)[:-1], s.diagonal[-1], s.inside.sum(), inflation)
+
+    return jax.lax.scan(step, G, jnp.arange(len(G.inside)))[1]
+
+
 def _by_sweeps(G: Scored, whole: Array | None, columns: Array, counts: Array) -> Models:
     d = G.value.shape[-1] - 1
     with_y = jnp.append(columns, d)
 
-    def fit(G: Array) -> _Fits:
-        def step(state: tuple[Deferred, Array, Array], j: Array) -> tuple[Any, _Fits]:
-            sweeps, y_row, inflation = state
-            inside, row = sweeps.scales != 0, sweeps.row(j)
-            model = _Fits((y_row * inside)[:-1], y_row[-1], inside.sum(dtype=G.dtype), inflation)
-            growth = 1 + ((row * inside) ** 2).sum()
-            enters = row[j] > rounding(G) * growth  # as in `Swept.can_enter`
-            scale = enters / jnp.where(enters, row[j], 1)
-            sweeps, u = sweeps.enter(j, j, row, scale)
-            return (sweeps, y_row - scale * y_row[j] * u, inflation + scale * growth), model
-
-        G = G[with_y[:, None], with_y]
-        start = Deferred.empty(G, len(G)), G[-1], jnp.zeros((), G.dtype)
-        return take(jax.lax.scan(step, start, jnp.arange(len(G)))[1], counts)
+    def fit(G: Any) -> _Fits:
+        if isinstance(G, Projected):
+            return take(_nested_on_rows(G.on(with_y)), counts)
+        return take(_nested(G[with_y[:, None], with_y]), counts)
 
     def margin(i: Array) -> Array:
         return tie_margin(G, columns, fits.map(lambda fit: fit.w[i]), scores[i])
@@ -122,7 +161,8 @@ def _by_sweeps(G: Scored, whole: Array | None, columns: Array, counts: Array) ->
         inflation = jnp.maximum(inflation, in_folds)
     inside = jnp.arange(len(columns)) < counts[:, None]
     supports, w = _scattered(inside, columns, d), _scattered(w, columns, d)
-    return Models(supports, w, jnp.maximum(rss, 0), rank, scores, se, margins, inflation)
+    errors = margins + (0 if is_on_rows(G) else 8 * jnp.finfo(w.dtype).eps * (w**2).sum(1))
+    return Models(supports, w, jnp.maximum(rss, 0), rank, scores, se, margins, errors, inflation)
 
 
 def fit_masks(G: Scored, whole: Array | None, masks: Array, width: int) -> Models:
@@ -169,13 +209,20 @@ def fit_subsets(
         if ((masks != 0) & (masks != 1)).any():
             raise ValueError(Status.BAD_MASKS.message)
         width = int(np.max(masks.sum(1)))
-    return data.run(_fit_subsets, data.problems(), masks, width=width)
+    return data.run(_fit_subsets, data.problems("subsets"), masks, width=width)
 
 
 @functools.partial(jax.jit, static_argnames="width")
 def _fit_subsets(problems: Problems, masks: Array, *, width: int) -> SubsetFits:
     whole, G = problems.whole, cross_products(problems)
     models = fit_masks(G, augmented(whole), masks == 1, width)
+    if whole.source is not None:
+
+        def by_rows(problems: Problems, masks: Array) -> Models:
+            return fit_masks(*projections(problems), masks, width)
+
+        exact = again_if(models.lack_digits.any(), by_rows, models, problems, masks == 1)
+        models = models.with_values_of(exact)
     status = worst(data_status(problems), flag(Status.BAD_MASKS, (masks != 0) & (masks != 1)))
     ruined = (status != Status.OK) | models.ruined
     coefs, intercepts, anchor = whole.unscale(models.w, ruined)

@@ -9,35 +9,37 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core.arrays import Array, dot, has_jax, namespace, numpy_or_jit, standard_error, take
-from jaxreg._core.data import Data, Problems
+from jaxreg._core.data import Data
 from jaxreg._core.derivatives import nan_if
 from jaxreg._core.moments import Rows
+from jaxreg._core.problem import Problems
 from jaxreg._core.results import Selection
 from jaxreg._core.status import Status, flag, worst
 from jaxreg._selection.job import Found
-from jaxreg._selection.runs import (
-    Request,
-    Search,
-    arranged_products,
-    fit_winners,
-    rankings,
-    run_each,
-    top_scores,
-)
-from jaxreg._selection.scores import data_status, score_unit, scored_by
+from jaxreg._selection.recheck import rechecked
+from jaxreg._selection.runs import Request, Search, run_each, tabulate
+from jaxreg._selection.scores import cross_products, data_status, score_unit, scored_by
 from jaxreg._selection.sizes import choose_size, criteria
 
 
-@functools.partial(jax.jit, static_argnames=("request", "search"))
+@functools.partial(jax.jit, static_argnames=("request", "search", "search_on_rows"))
 def select(
-    problems: Problems, *, columns: Array, request: Request, search: Search, runs: Found | None
+    problems: Problems,
+    *,
+    columns: Array,
+    request: Request,
+    search: Search,
+    search_on_rows: Search | None,
+    runs: Found | None,
 ) -> Selection:
     """`runs` are what `search` would find, if the host has already run it."""
     job, problem, intercept = request.job, problems.whole, request.fit_intercept
-    ranking, wholes = rankings(problems, columns, request)
-    runs = run_each(search, ranking, wholes, job) if runs is None else runs
-    G, whole = arranged_products(problems, columns, request)
-    models, unit = fit_winners(G, whole, job, runs), score_unit(problem)
+    runs = run_each(search, problems, columns, request) if runs is None else runs
+    if problem.source is None:
+        models, full, top = tabulate(problems, columns, runs, request)
+    else:
+        runs, (models, full, top) = rechecked(problems, columns, runs, request, search_on_rows)
+    unit, score_name = score_unit(problem), scored_by(cross_products(problems))
 
     # Traced weights can leave fewer rows than the shapes promised.
     rows = (problems.train or problem).count.min()
@@ -46,7 +48,7 @@ def select(
     models = models._replace(scores=jnp.where(enough, models.scores, jnp.inf))
 
     name = request.criterion
-    values = None if name is None else criteria(name, G, models, job, unit, rows, intercept)
+    values = None if name is None else criteria(name, models, full, job, unit, rows, intercept)
     chosen = choose_size(models, name, values) if request.k is None else job.sizes.index(request.k)
     status = worst(
         data_status(problems),
@@ -77,8 +79,7 @@ def select(
     coefs, intercepts, anchor = problem.unscale(by_column(models.w), failed | models.ruined)
     coefs, intercepts, levels = (padded(a, jnp.nan) for a in (coefs, intercepts, anchor.prediction))
 
-    found, winners = take(runs, 0), models.rss if request.by_training else models.scores
-    top = top_scores(take(ranking, 0), job, found, jnp.where(models.ruined, jnp.inf, winners))
+    found = take(runs, 0)
     top_supports = by_column(job.units.spread(found.masks)) & (found.scores < jnp.inf)[..., None]
     top_supports = top_supports.at[:, 0].set(by_column(models.supports))
     stepwise, worst_criterion = found.optimal is None, -jnp.inf if name == "adjr2" else jnp.inf
@@ -95,14 +96,14 @@ def select(
         intercepts=intercepts,
         scores=scores,
         criteria=None if values is None else reported(values, worst_criterion),
-        scored_by=scored_by(G),
+        scored_by=score_name,
         score_se=None if models.score_se is None else reported(models.score_se * unit),
         optimal=None if stepwise else padded(runs.optimal.all(0) & ~models.ruined, True) & ~failed,
         top_supports=padded(top_supports, False) & ~failed,
         top_scores=nan_if(failed, padded(top * jax.lax.stop_gradient(unit), jnp.inf)),
         order=columns[job.units.starts][found.path.order] if stepwise else None,
         anchor_predictions=levels,
-        ranked_by="training" if request.by_training else scored_by(G),
+        ranked_by="training" if request.by_training else score_name,
         criterion=name,
     )
 

@@ -3,14 +3,17 @@
 import dataclasses
 import functools
 from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core.arrays import Array, take
-from jaxreg._core.data import Problems
 from jaxreg._core.derivatives import with_derivative_of
+from jaxreg._core.guard import augmented
+from jaxreg._core.problem import Problems
+from jaxreg._selection.from_rows import projections
 from jaxreg._selection.job import Found, Job
 from jaxreg._selection.masked import Models, fit_masks, fit_nested
 from jaxreg._selection.scores import (
@@ -18,7 +21,6 @@ from jaxreg._selection.scores import (
     Scored,
     Training,
     Validation,
-    augmented,
     cross_products,
     standard_error,
 )
@@ -37,37 +39,46 @@ class Request:
     by_training: bool  # held-out data chooses only the size
     fit_intercept: bool
     fewest_rows: int  # that the search needs
+    is_wide: bool  # so that some subsets have more columns than there are rows
+
+    @property
+    def on_rows(self) -> "Request":
+        return dataclasses.replace(self, job=dataclasses.replace(self.job, on_rows=True))
 
 
-def arranged_products(problems: Problems, columns: Array, request: Request) -> tuple[Scored, Array]:
+def arranged(problems: Problems, columns: Array, job: Job) -> tuple[Scored, Any]:
     """For scoring and for fitting, with the columns in the order of the job's units."""
-    G, whole, units = cross_products(problems), augmented(problems.whole), request.job.units
-    if units.count == len(whole) - 1:
-        return G, whole
-    order = jnp.append(columns, len(whole) - 1)
-    return jax.tree.map(lambda M: M[..., order[:, None], order], (G, whole))
+    d = len(problems.whole.x_scale)
+    order = jnp.append(columns, d)
+    if job.on_rows:
+        G, whole = projections(problems)
+        return G.map(lambda G: G.on(order)), whole.on(order)
+    both = cross_products(problems), augmented(problems.whole)
+    if job.units.count == d:
+        return both
+    return jax.tree.map(lambda M: M[..., order[:, None], order], both)
 
 
 @functools.partial(jax.jit, static_argnames="request")
-def rankings(problems: Problems, columns: Array, request: Request) -> tuple[Scored, Array]:
+def rankings(problems: Problems, columns: Array, request: Request) -> tuple[Scored, Any]:
     """What each run of the search ranks by, and the rows it is for, along a leading axis.
 
     The first run gives the models. Any others repeat it inside the folds.
     """
-    G, whole = jax.lax.stop_gradient(arranged_products(problems, columns, request))
+    G, whole = jax.lax.stop_gradient(arranged(problems, columns, request.job))
     if not request.by_training:
         return take((G, whole), None)
-    wholes = jnp.concatenate([whole[None], *[G.value] * isinstance(G, CrossValidation)])
+    parts = [take(whole, None), *[G.value] * isinstance(G, CrossValidation)]
+    wholes = jax.tree.map(lambda *a: jnp.concatenate(a), *parts)
     return Training(wholes), wholes
 
 
-def run_each(search: Search, G: Scored, wholes: Array, job: Job) -> Found:
-    def once(run: tuple[Scored, Array]) -> Found:
-        return search(*run, job)
+def run_each(search: Search, problems: Problems, columns: Array, request: Request) -> Found:
+    def once(run: tuple[Scored, Any]) -> Found:
+        return search(*run, request.job)
 
-    if len(wholes) > 1:
-        return jax.lax.map(once, (G, wholes))
-    return take(once(take((G, wholes), 0)), None)
+    runs = rankings(problems, columns, request)
+    return jax.lax.map(once, runs) if runs[1].shape[0] > 1 else take(once(take(runs, 0)), None)
 
 
 def _refit(G: Scored, whole: Array | None, job: Job, found: Found) -> Models:
@@ -99,7 +110,25 @@ def _scores_of_some(G: Scored, masks: Array, wanted: Array) -> Array:
     return jax.lax.map(jax.checkpoint(if_wanted), (masks, wanted))
 
 
-def fit_winners(G: Scored, whole: Array, job: Job, runs: Found) -> Models:
+class Table(NamedTuple):
+    """The numbers that a search reports, at unit diagonal."""
+
+    models: Models
+    full: Models | None  # of all columns, if the criterion needs it
+    top_scores: Array
+
+
+def tabulate(problems: Problems, columns: Array, runs: Found, request: Request) -> Table:
+    job, d = request.job, request.job.units.d
+    G, whole = arranged(problems, columns, job)
+    models = _fit_winners(G, whole, job, runs)
+    full = fit_nested(G, None, jnp.arange(d), np.array([d])) if request.criterion == "cp" else None
+    ranking, winners = (Training(whole), models.rss) if request.by_training else (G, models.scores)
+    parts = ranking, take(runs, 0), jnp.where(models.ruined, jnp.inf, winners)
+    return Table(models, full, _top_scores(job, *jax.lax.stop_gradient(parts)))
+
+
+def _fit_winners(G: Scored, whole: Array, job: Job, runs: Found) -> Models:
     """With runs inside the folds, each fold scores its own winners."""
     first = take(runs, 0)
     if len(runs.masks) == 1:
@@ -118,7 +147,7 @@ def fit_winners(G: Scored, whole: Array, job: Job, runs: Found) -> Models:
     )
 
 
-def top_scores(G: Scored, job: Job, found: Found, winners: Array) -> Array:
+def _top_scores(job: Job, G: Scored, found: Found, winners: Array) -> Array:
     """Of the shortlists that G ranked, given the scores of their winners."""
     others = found.scores[:, 1:]
     if found.path is None and job.top > 1:
@@ -127,5 +156,4 @@ def top_scores(G: Scored, job: Job, found: Found, winners: Array) -> Array:
         scores = jnp.where(models.ruined, jnp.inf, models.scores).reshape(others.shape)
     else:  # a step's candidates differ by one unit, and so share their rounding error
         scores = jnp.maximum(winners[:, None] + (others - found.scores[:, :1]), 0)
-    scores = jnp.column_stack([winners, jnp.where(others < jnp.inf, scores, jnp.inf)])
-    return jax.lax.stop_gradient(scores)
+    return jnp.column_stack([winners, jnp.where(others < jnp.inf, scores, jnp.inf)])

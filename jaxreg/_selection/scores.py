@@ -3,6 +3,7 @@
 With G the training cross-products of [X y], a subset's RSS is the least vᵀGv over v = (w, −1).
 Its derivative along the held-out cross-products H is therefore vᵀHv, the held-out error. So a
 search is written for the RSS alone, and `map` and `score` carry that derivative through it.
+Where cross-products lack the digits, G is the rows as a `Projected`, and H their weights.
 """
 
 from collections.abc import Callable
@@ -12,8 +13,9 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, rounding, take
-from jaxreg._core.data import Problems
-from jaxreg._core.problem import Problem
+from jaxreg._core.guard import augmented
+from jaxreg._core.problem import Problem, Problems
+from jaxreg._core.projection import Projected
 from jaxreg._core.status import worst
 
 
@@ -75,24 +77,29 @@ def copies(G: Scored) -> int:
     return sum(a.size for a in G) // G.value.shape[-1] ** 2
 
 
-def augmented(problem: Problem) -> Array:
-    """The cross-products of [X y]."""
-    xx, xy, yy = problem.products
-    return jnp.block([[xx, xy[..., :, None]], [xy[..., None, :], yy[..., None, None]]])
-
-
 def score_unit(problem: Problem) -> Array:
     """The mean squared error that a score of 1 stands for."""
     return problem.y_scale**2 / problem.weight
 
 
+def held_out_share(problems: Problems) -> Array:
+    """By fold, what turns its held-out sum of squares into its part of a score."""
+    whole, train, test, _ = problems
+    assert train is not None and test is not None
+    return (train.y_scale / whole.y_scale) ** 2 * whole.weight / test.weight / test.weight.size
+
+
 def cross_products(problems: Problems) -> Scored:
-    whole, train, test = problems
+    whole, train, test, _ = problems
     if train is None or test is None:
         return Training(augmented(whole))
-    share = (train.y_scale / whole.y_scale) ** 2 * whole.weight / test.weight / test.weight.size
+    share = held_out_share(problems)
     kind = CrossValidation if share.ndim else Validation
     return kind(augmented(train), augmented(test) * share[..., None, None])
+
+
+def is_on_rows(G: Scored) -> bool:
+    return isinstance(G.value, Projected)
 
 
 def standard_error(shares: Array) -> Array:
@@ -105,13 +112,15 @@ def scored_by(G: Scored) -> str:
 
 
 def data_status(problems: Problems) -> Array:
-    return worst(*(problem.status() for problem in problems if problem is not None))
+    return worst(*(problem.status() for problem in problems[:3] if problem is not None))
 
 
 def held_out_diagonal(G: Scored) -> Array:
     """Training rows stand in for held-out ones with their own unit diagonal."""
     if isinstance(G, Training):
-        return jnp.ones(len(G.value), G.value.dtype)
+        return jnp.ones(G.value.shape[-1], G.value.dtype)
+    if is_on_rows(G):
+        return G.value._replace(weight=G.along_held_out.weight).diagonal
     return jnp.diagonal(G.along_held_out, axis1=-2, axis2=-1)
 
 
@@ -127,6 +136,11 @@ def tie_margin(G: Scored, columns: Array, w: Scored, score: Array) -> Array:
     most of the error too. Hence the cap.
     """
     H = held_out_diagonal(G)
+    if is_on_rows(G):  # whose rounding error is in the residual, and not in its square
+        noise = H * (G.value.noise + 16 * jnp.finfo(H.dtype).eps) ** 2
+        floor = noise[..., -1].sum() + (noise[..., columns] * w.value**2).sum()
+        score = score.clip(0)
+        return floor + jnp.minimum(2 * (floor * score) ** 0.5, rounding(H) ** 0.45 / 2 * score)
     terms = H[..., columns] * w.value**2
     if not isinstance(w, Training):
         terms += 2 * abs(w.value * w.along_held_out)

@@ -6,16 +6,18 @@ import numbers
 from typing import Any, NamedTuple
 
 from jaxreg._core import checks
-from jaxreg._core.data import Data, Problems, read_data
+from jaxreg._core.data import Data, read_data
+from jaxreg._core.problem import Problems
 from jaxreg._core.results import Selection
 from jaxreg._selection.backward import backward_search
 from jaxreg._selection.forward import forward_search
 from jaxreg._selection.job import Found, Job
 from jaxreg._selection.layout import Layout, read_layout
+from jaxreg._selection.plan import Plan
 from jaxreg._selection.report import select, with_validation_se
 from jaxreg._selection.runs import Request, Search, rankings
 from jaxreg._selection.sizes import largest_size, read_criterion
-from jaxreg._selection.solvers import SOLVERS, make_plan
+from jaxreg._selection.solvers import SOLVERS, make_plan, search_on_rows
 from jaxreg._selection.supervision import Supervisor
 
 _MOST_TOP = 100
@@ -92,8 +94,10 @@ def best_subset(
 
     folds = int(validation is not None) if data.folds is None else len(data.folds.test)
     rows = data.fewest_rows - data.fit_intercept
-    plan = make_plan(solver, call.request.job, folds * (rank_by != "training"), rows, time_limit)
-    problems = data.problems()
+    job, folds = call.request.job, folds * (rank_by != "training")
+    plan = make_plan(solver, job, folds, rows, time_limit)
+    call = call._replace(on_rows=search_on_rows(solver, job, folds, time_limit))
+    problems = data.problems("subsets")
     if checks.is_traced(problems) and (time_limit is not None or progress):
         raise TypeError(
             "time_limit and progress need the host's clock, so they do not work under jit, vmap or "
@@ -147,7 +151,7 @@ def forward_selection(
     largest = largest_size(data, layout, k, max_k)
     sizes, size = range(largest + 1), None if k is None else largest
     call = _read_call(data, layout, sizes, size, criterion, rank_by, top)
-    return call.run(data.problems(), forward_search)
+    return call.run(data.problems("subsets"), forward_search)
 
 
 def backward_selection(
@@ -190,17 +194,20 @@ def backward_selection(
     sizes = range(largest + 1) if k is None else range(largest, layout.units.count + 1)
     size = None if k is None else largest
     call = _read_call(data, layout, sizes, size, criterion, rank_by, top, fewest_rows=d + 1)
-    return call.run(data.problems(), backward_search)
+    return call.run(data.problems("subsets"), backward_search)
 
 
 class _Call(NamedTuple):
     data: Data
     layout: Layout
     request: Request
+    on_rows: Search | None = None  # for a `Plan`; a stepwise search takes rows as it is
 
     def run(self, problems: Problems, search: Search, runs: Found | None = None) -> Selection:
         options = {"columns": self.layout.columns, "request": self.request, "runs": runs}
-        selection = self.data.run(select, problems, search=None if runs else search, **options)
+        on_rows = self.on_rows if isinstance(search, Plan) else search
+        searches = {"search": None if runs else search, "search_on_rows": on_rows}
+        selection = self.data.run(select, problems, **searches, **options)
         return with_validation_se(selection, self.data)
 
 
@@ -221,7 +228,10 @@ def _read_call(
         raise ValueError(f"top is {top}. Pass a number from 1 to {_MOST_TOP}.")
     terms = units.d + 1 if criterion == "cp" else units.fixed + (k or 0)
     job, fewest_rows = Job(units, sizes, top), max(fewest_rows, terms + intercept)
-    request = Request(job, layout.included, k, criterion, by_training, intercept, fewest_rows)
+    is_wide = units.d + intercept >= data.fewest_rows
+    request = Request(
+        job, layout.included, k, criterion, by_training, intercept, fewest_rows, is_wide
+    )
     return _Call(data, layout, request)
 
 

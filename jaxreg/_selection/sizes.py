@@ -11,8 +11,7 @@ from jaxreg._core.arrays import Array
 from jaxreg._core.data import Data
 from jaxreg._selection.job import Job
 from jaxreg._selection.layout import Layout
-from jaxreg._selection.masked import Models, fit_nested
-from jaxreg._selection.scores import Scored
+from jaxreg._selection.masked import Models
 
 CRITERIA = "bic", "aic", "cp", "adjr2", "ebic"
 
@@ -73,7 +72,13 @@ def read_criterion(criterion: Any, data: Data, layout: Layout) -> str | None:
 
 
 def criteria(
-    name: str, G: Scored, models: Models, job: Job, unit: Array, rows: Array, intercept: bool
+    name: str,
+    models: Models,
+    full: Models | None,
+    job: Job,
+    unit: Array,
+    rows: Array,
+    intercept: bool,
 ) -> Array:
     """By size. A model with enough terms to interpolate gets the worst value there is."""
     terms = models.rank if job.units.grouped else job.units.fixed + np.array(job.sizes)
@@ -82,7 +87,7 @@ def criteria(
     if name == "adjr2":
         return jnp.where(spare > 0, 1 - rss * (rows - intercept) / spare.clip(1), -jnp.inf)
     if name == "cp":
-        full = fit_nested(G, None, jnp.arange(job.units.d), np.array([job.units.d]))
+        assert full is not None
         variance = jnp.maximum(full.scores, full.margins) / (rows - full.rank - intercept)
         values = rss / variance - rows + 2 * (terms + intercept)
     else:
@@ -97,7 +102,7 @@ def choose_size(models: Models, name: str | None, values: Array | None) -> Array
     """The position of the best size. Of tied scores the smaller model wins."""
     scores = jnp.where(jnp.isnan(models.scores), jnp.inf, models.scores)
     # Sizes need not share their huge coefficients, so here the error of those counts uncapped.
-    ceilings = scores + models.margins + 8 * jnp.finfo(scores.dtype).eps * (models.w**2).sum(1)
+    ceilings = scores + models.errors
     if values is None:
         return (scores <= jnp.nanmin(ceilings)).argmax()
     # With groups, a model of more units may have fewer terms, and so win with a higher RSS.

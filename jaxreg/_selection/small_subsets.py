@@ -1,8 +1,8 @@
 """Exhaustive search for few units out of many.
 
 A subset of size k is a prefix of k − 2 columns and a pair of later ones. Each lane eliminates one
-prefix, and a formula then scores its pairs, a square tile of them at a time. Groups have no such
-formula, so with groups a prefix is the whole subset.
+prefix, and a formula then scores its pairs, a square tile of them at a time. Groups and rows have
+no such formula, so with those a prefix is the whole subset.
 """
 
 import math
@@ -36,7 +36,7 @@ class _Prefixes(NamedTuple):
 
     @classmethod
     def of(cls, job: Job) -> "_Prefixes":
-        closed = 0 if job.units.grouped else 2
+        closed = 2 if job.closes_pairs else 0
         return cls(max(job.units.count - closed, 0), [max(size - closed, 0) for size in job.sizes])
 
     def counts(self) -> list[int]:
@@ -76,6 +76,8 @@ def cost(job: Job) -> float:
     if any(math.comb(prefixes.among, length) > _MOST_PREFIXES for length in prefixes.lengths):
         return math.inf
     p, count = prefixes.lengths[-1], sum(prefixes.counts())
+    if job.on_rows:
+        return count * (20 * job.units.d + 2 * (job.width + 3) ** 2 * (job.width + job.units.d))
     if job.units.grouped:
         return count * (20 * job.units.d + (job.width - job.units.fixed + 3) ** 3 / 2)
     per_prefix, per_pair = d * (2 * p + p * p / 4 + 4), 1.5 + p / 4
@@ -110,10 +112,10 @@ def advance(G: Scored, job: Job, bounds: Array, best: Ranked, first: Array, stop
         size, length, count, begun = by_size[:, i]
         rank = (step - begun) * lanes + jnp.arange(lanes, dtype=jnp.int32)
         prefix = prefixes.unrank(jnp.minimum(rank, count - 1), length)
-        if job.units.grouped:
-            scores = _scores_of_groups(G, job, prefix)
-        else:
+        if job.closes_pairs:
             scores = least_over_pairs(G, prefix, size, tile)
+        else:
+            scores = _scores_of_subsets(G, job, prefix)
         scores = jnp.where(rank < count, at_least(bounds[i], scores), jnp.inf)
         found = Ranked(scores, prefixes.rank(prefixes.mirrored(prefix, length)))
         row = take(best, i).against(found)
@@ -132,7 +134,7 @@ def winners(G: Scored, job: Job, bounds: Array, best: Ranked) -> tuple[Shortlist
         # The steps kept only the least score over the pairs, so score the leaders' pairs again.
         def with_pairs(shortlist: Shortlist, leader: Ranked) -> tuple[Shortlist, None]:
             prefix = prefixes.mirrored(prefixes.unrank(leader.codes[None], length), length)
-            if job.units.grouped:
+            if not job.closes_pairs:
                 return shortlist.insert(_mask(prefix, d)[0], leader.scores, 0), None
 
             def mask_at(i: Array) -> Array:
@@ -153,6 +155,8 @@ def _mask(chosen: Array, count: int) -> Array:
     return (chosen[..., None] == jnp.arange(count)).any(0)
 
 
-def _scores_of_groups(G: Scored, job: Job, subsets: Array) -> Array:
-    masks = Units(0, job.units.widths).spread(_mask(subsets, job.units.count))
-    return fit_masks(G, None, masks, job.width - job.units.fixed).scores
+def _scores_of_subsets(G: Scored, job: Job, subsets: Array) -> Array:
+    """Cross-products come with the fixed columns taken in, and rows do not."""
+    units = job.units if job.on_rows else Units(0, job.units.widths)
+    masks = units.spread(_mask(subsets, units.count))
+    return fit_masks(G, None, masks, units.most_columns(job.sizes[-1])).scores

@@ -10,12 +10,14 @@ from jaxreg._selection.branch_and_bound import BranchAndBound
 from jaxreg._selection.exhaustive import Exhaustive
 from jaxreg._selection.job import Job
 from jaxreg._selection.plan import Plan, Stage
+from jaxreg._selection.runs import Search
 from jaxreg._selection.swap import Swap
 
 SOLVERS = "auto", "exhaustive", "branch_and_bound", "swap"
 
 # Costs are rough nanoseconds on one CPU core.
 _SECOND, _HOUR = 1e9, 3600e9
+_MOST_SECONDS_ON_ROWS = 20
 _USUALLY_PROVEN = 120  # units
 _MOST_BOUNDED_COLUMNS = 1500  # which keeps branch and bound under 1 GiB
 
@@ -62,6 +64,17 @@ def make_plan(solver: str, job: Job, folds: int, rows: int, time_limit: float | 
     if cost < min(max(time_limit, 0.1), 1) * _SECOND / 10:
         return Plan((enumerate_all,), is_short=True)
     return Plan((swap, *_enumerations(job, folds, time_limit)), is_short=False)
+
+
+def search_on_rows(solver: str, job: Job, folds: int, time_limit: float | None) -> Search | None:
+    """For when cross-products cannot rank the subsets. As one device call, it must be short."""
+    seconds = min(_MOST_SECONDS_ON_ROWS, math.inf if time_limit is None else time_limit / 2)
+    cost = (
+        exhaustive.cost(dataclasses.replace(job, on_rows=True), folds)
+        if job.units.count
+        else math.inf
+    )
+    return exhaustive.enumerate_on_rows if solver != "swap" and cost < seconds * _SECOND else None
 
 
 def _enumerations(job: Job, folds: int, time_limit: float) -> list[Stage]:

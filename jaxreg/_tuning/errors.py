@@ -1,31 +1,38 @@
 """The fits of the folds, and their held-out errors by target. A validation set is one fold."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from jaxreg._core.arrays import Array, dot, numpy_or_jit, take
 from jaxreg._core.batches import batch_size, map_in_batches
-from jaxreg._core.data import Data, Problems
+from jaxreg._core.data import Data
 from jaxreg._core.folds import PADDING
 from jaxreg._core.moments import Rows
-from jaxreg._core.problem import Problem
+from jaxreg._core.problem import Problem, Problems
+from jaxreg._core.results import Fit
 from jaxreg._penalized.fitting import fit_kernel, over_targets
 from jaxreg._penalized.model import Model
 
 
 def by_fold(problem: Problem) -> Problem:
-    return problem if problem.weight.ndim else take(problem, None)
+    return problem if problem.weight.ndim else take(problem._replace(source=None), None)
 
 
 def fit_folds(
     problems: Problems, model: Model, lam: Array, starts: Array | None
 ) -> tuple[Array, Array]:
     """The coefficients by fold, and the worst status of each target."""
-    train = by_fold(problems.train or problems.whole)
-    size = batch_size(train.products.matrix[0].size)
-    fits = map_in_batches(lambda f: fit_kernel(f[0], model, lam, f[1]), (train, starts), size)
+    if problems.train is None or not problems.train.weight.ndim:
+        fit = fit_kernel(problems.train or problems.whole, model, lam, take(starts, 0))
+        return fit.coef[None], fit.status
+
+    def in_fold(item: tuple[Any, Array | None]) -> Fit:
+        return fit_kernel(problems.fold(*item[0])[0], model, lam, item[1])
+
+    size = batch_size(problems.train.products.matrix[0].size)
+    fits = map_in_batches(in_fold, (problems[1:], starts), size)
     return fits.coef, fits.status.max(0)
 
 
@@ -59,15 +66,15 @@ def held_out_blocks(data: Data, problems: Problems) -> Blocks:
     table = np.pad(table, [(0, 0), (0, -table.shape[1] % length)], constant_values=PADDING)
     table = table.reshape(len(table), -1, length)
     fold, block = np.nonzero(table[..., 0] != PADDING)
-    X, y, weight = data.mode.cast(_centred(rows, table[fold, block], fold, problems))
+    frames = (part and part._replace(products=None, source=None) for part in problems[1:3])
+    X, y, weight = data.mode.cast(_centred(rows, table[fold, block], fold, *frames))
     return Blocks(X, y, weight, fold)
 
 
 @numpy_or_jit
-def _centred(rows: Rows, index: Array, fold: Array, problems: Problems) -> Rows:
-    assert problems.train is not None and problems.test is not None
-    (X, y, weight), train = rows.take(index), by_fold(problems.train)
-    totals, fold = by_fold(problems.test).weight, fold[:, None]
+def _centred(rows: Rows, index: Array, fold: Array, train: Problem, test: Problem) -> Rows:
+    (X, y, weight), train = rows.take(index), by_fold(train)
+    totals, fold = by_fold(test).weight, fold[:, None]
     X -= train.origin[fold]
     X -= train.x_centre[fold]
     return Rows(X, y - train.y_centre[fold], weight / totals[fold] / len(totals))

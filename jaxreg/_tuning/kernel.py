@@ -8,9 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core.arrays import Array
-from jaxreg._core.data import Problems
 from jaxreg._core.derivatives import nan_if
-from jaxreg._core.problem import Problem
+from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.products import Factored
 from jaxreg._core.status import Status
 from jaxreg._penalized.arguments import LEAVE_ONE_OUT

@@ -9,12 +9,11 @@ from jax.scipy.linalg import solve_triangular
 
 from jaxreg._core.arrays import Array, column_squares, dot
 from jaxreg._core.batches import batch_size, map_batched, only_if
-from jaxreg._core.data import Problems
 from jaxreg._core.derivatives import nan_if, with_derivative_of
-from jaxreg._core.problem import Problem
+from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.status import Status, flag, worst
 from jaxreg._penalized.dual import Dual
-from jaxreg._penalized.held_out import leave_one_out_errors
+from jaxreg._penalized.held_out import leave_one_out_errors, needs_rows
 from jaxreg._penalized.linear import Primal, factorise
 from jaxreg._penalized.model import Model
 
@@ -58,7 +57,8 @@ def _loss(
         return leave_one_out_errors(*fixed, per_target=False, fit_intercept=fit_intercept).mean[0]
 
     # A leverage near 1 cancels digits, which the slower route of `ridge_cv` keeps.
-    is_delicate = system.ruined | ~(room.min() > jnp.finfo(room.dtype).eps ** 0.25)
+    is_delicate = system.ruined | needs_rows(whole)
+    is_delicate |= ~(room.min() > jnp.finfo(room.dtype).eps ** 0.25)
     loss = only_if(is_delicate, carefully, jax.lax.stop_gradient(plain))
     cancels = system.has_no_derivative if isinstance(system, Dual) else False
     plain = nan_if(cancels | ~(abs(plain - loss) <= _AGREEMENT * loss), plain)

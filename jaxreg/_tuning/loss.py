@@ -9,9 +9,9 @@ import jax.numpy as jnp
 
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax, numpy_or_jit
-from jaxreg._core.data import Problems
 from jaxreg._core.derivatives import nan_if
 from jaxreg._core.modes import Outcome
+from jaxreg._core.problem import Problems
 from jaxreg._core.results import Fit
 from jaxreg._core.status import Status
 from jaxreg._penalized import arguments
@@ -87,7 +87,7 @@ def validation_loss(
         found = mode.call(_leave_one_out, problems, model, lam, fit_intercept=data.fit_intercept)
         return mode.checked(found).value
     # Rows spare the held-out cross-products, but a new number of them compiles.
-    problems = data.problems(keep_validation_rows=has_jax(data.validation))
+    problems = data.problems("fits", keep_validation_rows=has_jax(data.validation))
     fits = data.mode.checked(data.mode.call(_fit_folds, problems, model, lam))
     return _mean_error(held_out_blocks(data, problems), fits)
 

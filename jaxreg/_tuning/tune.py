@@ -92,8 +92,9 @@ def tune(
             f"{_MOST_HISTORY:,} entries. Lower it, or use fewer groups or targets at a time."
         )
     problems = arguments.held_out_problems(data)
-    # In float32, held-out cross-products would lose the digits of a close fit.
-    needs_rows = data.mode.dtype == np.float32 and data.folds is not None and not data.is_wide
+    # Held-out cross-products would lose the digits of a close fit.
+    may_be_close = data.mode.dtype == np.float32 or problems.whole.source is not None
+    needs_rows = may_be_close and data.folds is not None and not data.is_wide
     blocks = held_out_blocks(data, problems) if needs_rows else None
     plan = Plan(scored_by, per_target, data.fit_intercept, group_count, optimizer, max_steps)
     tuned = data.run(
