@@ -167,7 +167,7 @@ def held_out_scores(kind, held_out, t):
 
 def slope(kind, t):
     """Of the validation loss by log lam, beside the loss itself."""
-    lam, (options, score) = t.lam(kind, False), t.scorer("validation")
+    lam, (_, score) = t.lam(kind, False), t.scorer("validation")
     ours = float(_slope(getattr(jaxreg, kind), lam, t.X, t.y, t.validation))
     if not np.isfinite(ours):
         raise Refused

@@ -31,6 +31,12 @@ def dataset():
     return load
 
 
+@pytest.fixture(autouse=True, scope="session")
+def share_compiled_code_between_files(tmp_path_factory):
+    if jax.config.jax_compilation_cache_dir is None:
+        jax.config.update("jax_compilation_cache_dir", str(tmp_path_factory.mktemp("compiled")))
+
+
 @pytest.fixture(autouse=True, scope="module")
 def release_compiled_code():
     """Every compiled kernel holds memory maps, of which a process has a limited number."""

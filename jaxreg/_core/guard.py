@@ -10,6 +10,7 @@ from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.linalg import cho_solve
 from scipy.linalg import lapack
 
 from jaxreg._core.arrays import Array, dot, has_jax, namespace, outer
@@ -51,10 +52,10 @@ def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Triangle]) -
         # Two steps of inverse iteration. With this damping they leave, of a random vector, next to
         # nothing along eigenvalues above `least`. The rows show whether the rest is null.
         damping = threshold.max() ** 0.5 * least**0.75
-        damped = G * outer(used, used) + damping * xp.eye(len(G), dtype=G.dtype)
+        solve = _damped_inverse(G * outer(used, used), damping)
         start = np.random.default_rng(0).standard_normal(len(G)).astype(G.dtype)
-        u = damping * xp.linalg.solve(damped, start * used)
-        u -= xp.linalg.solve(damped, dot(dot(Z, u), Z) * used)
+        u = damping * solve(start * used)
+        u -= solve(dot(dot(Z, u), Z) * used)
         zero = xp.linalg.norm(threshold * u)
         # Without a column that plays a tiny part in a dependence, the others are nearly dependent.
         is_slight = (abs(u) > zero) & (abs(u) < least**0.5 / 2 * abs(u).max())
@@ -64,6 +65,14 @@ def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Triangle]) -
     if has_jax(is_definite):
         return only_if(~is_definite, by_the_rows, is_definite)
     return is_definite or by_the_rows(is_definite)
+
+
+def _damped_inverse(G: Array, damping: Array) -> Callable[[Array], Array]:
+    damped = G + damping * namespace(G).eye(len(G), dtype=G.dtype)
+    if has_jax(damped):
+        return functools.partial(cho_solve, (cholesky(damped), True))
+    root = lapack.dpotrf(damped.T, lower=True, clean=False, overwrite_a=True)[0]
+    return lambda b: lapack.dpotrs(root, b, lower=True)[0]
 
 
 def columns_have_gap(problem: Problem, least: float) -> Array:
@@ -80,8 +89,8 @@ def is_close(w: Array, squared_error: Array, least: float) -> Array:
 
 def fits_closely(products: Products, least: float) -> Array:
     """For any target, by least squares."""
-    xp, (xx, xy, yy) = namespace(products), products
-    w = xp.linalg.solve(xx + least**2 * xp.eye(len(xx), dtype=xx.dtype), xy.T).T
+    xx, xy, yy = products
+    w = _damped_inverse(xx, least**2)(xy.T).T
     return (is_close(w, yy - (w * xy).sum(-1), least) & (yy > 0)).any()
 
 

@@ -31,6 +31,14 @@ class Triangle(NamedTuple):
     def on(self, columns: Array) -> "Triangle":
         return self._replace(Z=self.Z[:, columns], noise=self.noise[columns])
 
+    def with_noise_on(self, unpenalised: Array) -> "Triangle":
+        """A penalty decides the weight of a column that only rounding keeps apart."""
+        return self._replace(noise=self.noise * unpenalised)
+
+    @property
+    def yy(self) -> Array:
+        return (self.y * self.y).sum(-1)
+
     def squared_errors(self, w: Array) -> Array:
         """As `Products.squared_errors`."""
         return ((self.y - dot(self.Z, w.T).T) ** 2).sum(-1, keepdims=True)
@@ -72,6 +80,7 @@ class Orthogonal(NamedTuple):
 
     inverse: Array  # R⁻¹, which is 0 for the other columns
     solved: Array
+    dropped: Array
     null: Array  # coefficients that make the first dependent column cancel, with 1 for itself
 
     @property
@@ -98,10 +107,12 @@ def orthogonalise(rows: Triangle, l2: Array, mask: Array) -> Orthogonal:
         share = column_squares(threshold[:, None] * inverse) * is_damped
         first = (share > 1 / 2).argmax()
         null = jnp.where(share[first] > 1 / 2, inverse[:, first] / inverse[first, first], old.null)
-        new = Orthogonal(inverse, old.solved & ~(share > 1 / 2), null)
+        new = Orthogonal(
+            inverse, old.solved & ~(share > 1 / 2), old.dropped | (share > 1 / 2), null
+        )
         return new, jnp.bool_(False), share.sum() > 1e-4
 
-    start = Orthogonal(jnp.diag(0 * threshold), mask, 0 * threshold), True, True
+    start = Orthogonal(jnp.diag(0 * threshold), mask, mask & False, 0 * threshold), True, True
     return jax.lax.while_loop(lambda state: state[2], next_pass, start)[0]
 
 
@@ -110,10 +121,11 @@ def deflated(rows: Triangle) -> Triangle:
 
     However small a ridge penalty is, it then shares out their weight, where rounding error would.
     """
-    zeros = 0 * rows.noise
+    if len(rows.Z) <= len(zeros := 0 * rows.noise):
+        return rows
     system = orthogonalise(rows._replace(noise=zeros), zeros, column_squares(rows.Z) > 0)
     basis = jnp.vstack([rows.Z * system.solved, jnp.diag(~system.solved)])
     Q = jnp.linalg.qr(basis)[0][: len(rows.Z)] * system.solved
     reached = dot(rows.y, Q)
-    y = jnp.append(reached, jnp.linalg.norm(rows.y - dot(Q, reached)))
+    y = jnp.append(reached, jnp.linalg.norm(rows.y - dot(reached, Q.T), axis=-1, keepdims=True), -1)
     return rows._replace(Z=jnp.pad(dot(Q.T, rows.Z), [(0, 1), (0, 0)]), y=y, growth=system.growth)

@@ -106,7 +106,7 @@ def _errors(
     if train is None:
         assert test is not None
         return held_out_errors(model, whole, test, lams, per_target), None
-    folds = problems.map_folds(lambda *fold: held_out_errors(model, *fold, lams, per_target))
+    folds = problems.map_folds(lambda a, b: held_out_errors(model, a, b, lams, per_target))
     count = len(folds.mean)
     se = standard_error(
         jnp.moveaxis(folds.mean, 0, -1) / count, jnp.full(count, 1 / count, lams.dtype)

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 
 from jaxreg._core.arrays import Array, column_squares, dot, largest, outer, rounding
+from jaxreg._core.limits import limits
 from jaxreg._core.products import Factored
 from jaxreg._core.sweep import cholesky, independent, most_inflation, restricted
 
@@ -25,6 +26,7 @@ class Dual(NamedTuple):
     own_root: Array  # of Z_Uᵀ K⁻¹ Z_U + diag(l2_U), for the unknowns U, at unit diagonal
     columns: Array  # the places of U
     scale: Array  # what brings their system to unit diagonal, and 0 for an unused place
+    own_l2: Array  # by column, and 0 for those that are not unknowns
     solved: Array
     ruined: Array
 
@@ -46,19 +48,36 @@ class Dual(NamedTuple):
         in_K = inverse_l2 * (dot(residual.T, Z).T + (0 if b is None else b))
         return in_K.at[self.columns].add(w), residual
 
+    def refined(self, y: Array) -> tuple[Array, Array]:
+        """As `solve_with_residual`, solving once more for what each equation leaves."""
+
+        def corrected(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+            w, residual = state
+            b = dot(residual.T, self.rows.Z).T - self.own_l2[:, None] * w
+            b *= (self.inverse_l2 == 0)[:, None]
+            change = self.solve_with_residual(y - dot(self.rows.Z, w) - residual, b)
+            return w + change[0], residual + change[1]
+
+        zeros = jnp.zeros((len(self.own_l2), y.shape[1]), y.dtype)
+        return jax.lax.fori_loop(0, 2, corrected, (zeros, 0 * y))
+
+    def accurately(self, y: Array) -> tuple[Array, Array]:
+        """Refining triples the work, which a well-conditioned K with no unknowns is not worth."""
+        pivots = jnp.diag(self.K_root)[self.rows.root.argmax()] / jnp.diag(self.K_root)
+        is_ill = jnp.where(self.rows.root > 0, pivots, 0).max() ** 2 * limits(y).fits > 0.05
+        return jax.lax.cond(self.scale.any() | is_ill, self.refined, self.solve_with_residual, y)
+
     def unfitted(self) -> Array:
         """I − the hat matrix, which takes y to its residual."""
-        return dot(self.rows.counted, self.solve_with_residual(self.rows.counted)[1])
+        return dot(self.rows.counted, self.accurately(self.rows.counted)[1])
 
     def solve(self, b: Array) -> Array:
         w, _ = self.solve_with_residual(jnp.zeros_like(self.rows.root)[:, None], b[:, None])
         return w[:, 0]
 
     def fit(self) -> Array:
-        """As `solve` for Zᵀy, but with no cancellation where l2 is tiny, and refined once."""
-        y = self.rows.y[:, None]
-        w, residual = self.solve_with_residual(y)
-        return (w + self.solve_with_residual(y - dot(self.rows.Z, w) - residual)[0])[:, 0]
+        """As `solve` for Zᵀy, but with no cancellation where l2 is tiny."""
+        return self.accurately(self.rows.y[:, None])[0][:, 0]
 
 
 def factorise_wide(rows: Factored, l2: Array | None, mask: Array) -> Dual:
@@ -87,7 +106,9 @@ def factorise_wide(rows: Factored, l2: Array | None, mask: Array) -> Dual:
     unused = jnp.eye(len(used), dtype=Z.dtype), jnp.zeros(len(used), Z.dtype), jnp.bool_(False)
     root, scale, ruined = jax.lax.cond(used.any(), own_system, lambda: unused)
     solved = in_K.at[columns].max(scale > 0)
-    return Dual(rows, inverse_l2, K_root, root, columns, scale, solved, ruined | swamped)
+    return Dual(
+        rows, inverse_l2, K_root, root, columns, scale, penalty * ~in_K, solved, ruined | swamped
+    )
 
 
 def _unknowns(rows: Factored, l2: Array, mask: Array) -> tuple[Array, Array]:

@@ -6,15 +6,17 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, standard_error
+from jaxreg._core.arrays import Array, standard_error, take
 from jaxreg._core.batches import batch_size, map_in_batches, only_if, sum_in_batches
 from jaxreg._core.guard import columns_have_gap, fits_closely, is_close
 from jaxreg._core.limits import limits
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Factored
 from jaxreg._core.status import Status
-from jaxreg._penalized.leave_one_out import left_out_errors, left_out_errors_by_rows
+from jaxreg._core.triangle import Orthogonal, deflated, orthogonalise
+from jaxreg._penalized.leave_one_out import left_out_errors, room_of_rows
 from jaxreg._penalized.model import Model
+from jaxreg._penalized.row_steps import minimise
 from jaxreg._penalized.solvers import solve_path
 from jaxreg._penalized.spectrum import Spectrum, over_spectra
 
@@ -55,13 +57,20 @@ def held_out_errors(
             errors, train, rotated, shares, len(lams) * max(len(s.rho), len(shares)), per_target
         )
 
-    def from_fits(_: Any = None) -> Errors:
+    def by_rows(system: Orthogonal) -> Callable[[Problem, Array], Array]:
+        return lambda test, w: test.products.squared_errors(w) / test.weight
+
+    if model.kind != "ridge":
         entries = len(lams) * max(d, len(shares))
         return _over_targets(by_solver, train, test, shares, entries, per_target)
 
-    if model.kind != "ridge":
-        return from_fits()
-    return _unless_enough(train, from_fits, _over_spectra(model, train, lams, by_spectrum))
+    def again(_: Errors) -> Errors:
+        held_out = test
+        if not isinstance(rows, Factored):
+            held_out = test._replace(products=test.rows().compressed(), source=None)
+        return _on_rows(model, train, held_out, lams, by_rows, shares, per_target)
+
+    return _unless_enough(train, again, _over_spectra(model, train, lams, by_spectrum))
 
 
 def _squared_errors(test: Problem, w: Array) -> Array:
@@ -106,19 +115,49 @@ def leave_one_out_errors(
 
         return _over_targets(errors, whole, own, shares, len(lams) * len(shares), per_target)
 
-    def by_rows(first: Errors) -> Errors:
-        def errors(fitted: Problem, own: Problem) -> tuple[Array, Array]:
-            q = model.penalty(fitted).at(fitted.products, lams[:, None])
-            squares = left_out_errors_by_rows(fitted.rows().compressed(), own.products, q, constant)
-            return shares * squares, jnp.zeros(len(lams), bool)
+    def by_rows(system: Orthogonal) -> Callable[[Problem, Array], Array]:
+        room = room_of_rows(rows, system, constant)
+        weights = jnp.where(rows.root > 0, shares / (room * rows.root) ** 2, 0)
+        return lambda own, w: weights * own.products.squared_errors(w)
 
-        new = _over_targets(errors, whole, own, shares, len(lams) * len(shares), per_target)
+    def again(first: Errors) -> Errors:
+        new = _on_rows(model, whole, own, lams, by_rows, shares, per_target)
         # Where the fit is merely close, the first errors have dealt with leverages near 1.
         is_usable = columns_have_gap(whole, limits(lams).scores)
         stands = is_usable & (new.mean == jnp.inf).reshape(len(lams), -1).any(1)
         return jax.tree.map(lambda a, b: jnp.where(stands, a.T, b.T).T, first, new)
 
-    return _unless_enough(whole, by_rows, _over_spectra(model, whole, lams, by_spectrum))
+    return _unless_enough(whole, again, _over_spectra(model, whole, lams, by_spectrum))
+
+
+def _on_rows(
+    model: Model,
+    train: Problem,
+    test: Problem,
+    lams: Array,
+    scorer_for: Callable[[Orthogonal], Callable[[Problem, Array], Array]],
+    shares: Array,
+    per_target: bool,
+) -> Errors:
+    """Ridge's errors, from a factorisation of the rows at each penalty."""
+    rows, penalty = deflated(train.rows().compressed()), model.penalty(train.first_target())
+    train = train._replace(source=rows)
+
+    def at(lam: Array) -> Errors:
+        q = penalty.at(train.products, lam)
+        assert q.l2 is not None
+        l2, zeros = q.l2, 0 * q.l2
+        system = orthogonalise(rows.with_noise_on(l2 == 0), l2, q.kept & (q.design.squares > 0))
+        score = scorer_for(system)
+
+        def errors(fitted: Problem, held_out: Problem) -> tuple[Array, Array]:
+            fit = minimise(fitted.rows(), system, l2, zeros, zeros)
+            return jnp.where(fit.ruined, jnp.inf, score(held_out, fit.w))[None], jnp.zeros(1, bool)
+
+        entries = max(len(rows.Z), len(shares))
+        return take(_over_targets(errors, train, test, shares, entries, per_target), 0)
+
+    return jax.lax.map(at, lams)
 
 
 def _over_spectra(

@@ -6,15 +6,12 @@ the penalty leaves unfitted. Kept apart, they hold their digits where the levera
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, dot, largest, rounding
 from jaxreg._core.limits import limits
 from jaxreg._core.products import Factored
-from jaxreg._core.triangle import Triangle, orthogonalise
-from jaxreg._penalized.quadratic import Quadratic
-from jaxreg._penalized.row_steps import minimise
+from jaxreg._core.triangle import Orthogonal
 from jaxreg._penalized.spectrum import Spectrum
 
 
@@ -54,22 +51,11 @@ def left_out_errors(
     return squared_errors
 
 
-def left_out_errors_by_rows(
-    fitted: Triangle, rows: Factored, q: Quadratic, constant: Array
-) -> Array:
-    """The same for one target, from a factorisation at each of q's penalties."""
-
-    def at(penalty: tuple[Array, Array]) -> Array:
-        kept, l2 = penalty[0] & (rows.squares > 0), penalty[1]
-        system = orthogonalise(fitted, l2, kept)
-        fit = minimise(fitted, system, l2, 0 * l2, 0 * l2)
-        room = 1 - (dot(rows.Z, system.inverse) ** 2).sum(1) - constant**2
-        errors = ((rows.y - rows.fitted(fit.w)) / room / rows.root) ** 2
-        is_lost = jnp.finfo(l2.dtype).eps * (8 + system.growth) > limits(l2).error * room
-        is_lost |= fit.ruined | (kept & (l2 > 0) & ~system.solved).any()
-        return jnp.where(rows.root > 0, jnp.where(is_lost, jnp.inf, errors), 0)
-
-    return jax.lax.map(at, (q.kept, q.l2))
+def room_of_rows(rows: Factored, system: Orthogonal, constant: Array) -> Array:
+    """1 − the leverages at one penalty, or NaN where that cancels."""
+    room = 1 - (dot(rows.Z, system.inverse) ** 2).sum(1) - constant**2
+    error = jnp.finfo(room.dtype).eps * (8 + system.growth)
+    return jnp.where(error < limits(room).error * room, room, jnp.nan)
 
 
 def _least_squares(Q: Array) -> tuple[Array, Callable[[Array], Array]]:

@@ -1,7 +1,6 @@
 """Solving again from the rows, for the fits whose cross-products lack the digits."""
 
 import functools
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +24,7 @@ _MOST_WIDE_COLUMNS = 1024  # or twice the rows, for a penalty that may use them 
 def polish(
     problem: Problem, penalty: Penalty, lams: Array, found: Solution, only_to_score: bool
 ) -> Solution:
-    """`found` has one target's fits at `lams`. In the result, `doubtful` marks those solved again."""
+    """For one target's fits at `lams`. In the result, `doubtful` marks those solved again."""
     if problem.source is None:
         return found._replace(doubtful=jnp.zeros_like(found.doubtful))
     needed = found.doubtful & found.ruined
@@ -72,7 +71,9 @@ def _polish(
     def is_ill(point: tuple[Array, Array, Array]) -> Array:
         def test(_: Array) -> Array:
             q, w = penalty.at(design, point[0]), point[1]
-            may_be_used = (w != 0) | (abs(q.correlations(w)) >= q.l1 / 2 - 64 * slack(w))
+            may_be_used = q.kept
+            if penalty.l1 is not None:
+                may_be_used = (w != 0) | (abs(q.correlations(w)) >= q.l1 / 2 - 64 * slack(w))
             columns = largest(may_be_used, size) if is_wide else slice(None)
             H = design.on(columns).multiplied_out().xx if is_wide else design.xx
             H += 0 if q.l2 is None else jnp.diag(q.l2[columns] * (jnp.diag(H) > 0))
@@ -82,65 +83,67 @@ def _polish(
 
     def again(found: Solution) -> Solution:
         rows = problem.rows().compressed()
-        if penalty.l2 is not None and len(rows.Z) > len(rows.noise):
+        if penalty.l2 is not None:
             rows = deflated(rows)
 
         def one(point: tuple[Array, Solution, Array]) -> Solution:
             lam, old, wanted = point
             q = penalty.at(design, lam)
-            return only_if(wanted, lambda old: _solve_again(rows, q, old, size, wanted), old)
+            return only_if(
+                wanted, lambda old: _solve_again(rows, q, old, size, penalty.l1 is None), old
+            )
 
         return map_in_batches(one, (lams, found, wanted), batch)
 
-    if not is_wide:
-        every = jnp.ones(len(design.xx), bool)
-        shares_weight = penalty.l2 is not None and not only_to_score  # among dependent columns
-        wanted &= ~(
-            exceeds(design.xx, every, least) if shares_weight else columns_have_gap(problem, least)
-        )
+    if not is_wide and len(lams) > 1:  # one test may then clear them all
+        if penalty.l2 is None or only_to_score:
+            wanted &= ~columns_have_gap(problem, least)
+        else:  # how dependent columns share their weight takes digits too
+            wanted &= ~exceeds(design.xx, jnp.ones(len(design.xx), bool), least)
     wanted = needed | only_if(
         wanted.any(), lambda wanted: map_in_batches(is_ill, (lams, found.w, wanted), batch), wanted
     )
     return only_if(wanted.any(), again, found)
 
 
-class _Round(NamedTuple):
-    w: Array
-    excess: Array  # of each correlation over its bound
-    ruined: Array
-    n_iter: Array
-    count: Array
-
-
-def _solve_again(rows: Triangle, q: Quadratic, old: Solution, size: int, wanted: Array) -> Solution:
+def _solve_again(
+    rows: Triangle, q: Quadratic, old: Solution, size: int, is_ridge: bool
+) -> Solution:
     """On wide data, for `size` columns at a time, until none of the others ought to enter."""
-    d, w = len(old.w), jnp.where(jnp.isfinite(old.w).all() & q.kept, old.w, 0)
+    w = jnp.where(jnp.isfinite(old.w).all() & q.kept, old.w, 0)
     l2 = jnp.zeros_like(w) if q.l2 is None else q.l2
 
-    def next_round(s: _Round) -> _Round:
-        columns = jnp.arange(d)
-        if size < d:
-            columns = jnp.sort(largest(jnp.where(s.w != 0, jnp.inf, s.excess), size))
-        part = solve_on_rows(rows.on(columns), q.l1[columns], l2[columns], s.w[columns], wanted)
-        noise = jnp.where(q.l1 == 0, 8 * thresholds(rows.noise), limits(w).dependence)
-        noise = noise * jnp.linalg.norm(part.residual) + part.slack
-        excess = (abs(dot(part.residual, rows.Z)) - q.l1 / 2 - noise).at[columns].min(0)
-        reached = jnp.zeros_like(s.w).at[columns].set(part.w)
-        return _Round(reached, excess, part.ruined, s.n_iter + part.n_iter, s.count + 1)
+    def solution(w: Array, ruined: Array, n_iter: Array) -> Solution:
+        n_iter, status = (
+            old.n_iter + n_iter * (old.n_iter > 0),
+            flag(Status.ILL_CONDITIONED, ruined),
+        )
+        return Solution(w, jnp.zeros_like(old.gap), n_iter, status, jnp.bool_(True))
 
-    def goes_on(s: _Round) -> Array:
-        is_due = (s.count == 0) | (s.excess > 0).any() & (s.count < _MOST_ROUNDS)
-        return is_due & ((s.w != 0).sum() < size + (size == d))
+    if size == len(w):
+        fit = solve_on_rows(rows, q.l1, l2, w, is_ridge)
+        return solution(fit.w, fit.ruined, fit.n_iter)
 
-    start = _Round(w, abs(q.correlations(w)) - q.l1 / 2, jnp.bool_(True), old.n_iter, jnp.int32(0))
-    end = jax.lax.while_loop(goes_on, next_round, start)
-    ruined = end.ruined | (end.excess > 0).any()
-    n_iter = jnp.where(old.n_iter > 0, end.n_iter, 0)
-    new = Solution(
-        end.w, jnp.zeros_like(old.gap), n_iter, flag(Status.ILL_CONDITIONED, ruined), wanted
-    )
-    # With more columns in use than can be solved for, the first answer stands or falls alone.
-    return jax.tree.map(functools.partial(jnp.where, end.count > 0), new, old)
+    def next_round(
+        state: tuple[Solution, Array, Array, Array],
+    ) -> tuple[Solution, Array, Array, Array]:
+        _, w, excess, count = state
+        columns = jnp.sort(largest(jnp.where(w != 0, jnp.inf, excess), size))
+        part = solve_on_rows(rows.on(columns), q.l1[columns], l2[columns], w[columns], is_ridge)
+        noise = jnp.where(q.l1 == 0, 8 * thresholds(rows.noise), limits(w).dependence) * part.norm
+        excess = abs(dot(part.residual, rows.Z)) - q.l1 / 2 - noise - part.slack
+        w, excess = jnp.zeros_like(w).at[columns].set(part.w), excess.at[columns].min(0)
+        return solution(w, part.ruined | (excess > 0).any(), part.n_iter), w, excess, count + 1
+
+    def goes_on(state: tuple[Solution, Array, Array, Array]) -> Array:
+        """With more columns in use than can be solved for, the first answer stands or falls."""
+        _, w, excess, count = state
+        return (
+            ((count == 0) | (excess > 0).any()) & (count < _MOST_ROUNDS) & ((w != 0).sum() < size)
+        )
+
+    start = old, w, abs(q.correlations(w)) - q.l1 / 2, 0
+    return jax.lax.while_loop(goes_on, next_round, start)[0]
 
 
 def solve_by_rows(problem: Problem, penalty: Penalty, lam: Array, w: Array, b: Array) -> Array:
@@ -149,7 +152,6 @@ def solve_by_rows(problem: Problem, penalty: Penalty, lam: Array, w: Array, b: A
     used = (w != 0) | (q.l1 == 0) & (problem.products.squares > 0)
     columns = jnp.sort(largest(jnp.where(w != 0, 2, used), size))
     l2 = jnp.zeros_like(w) if q.l2 is None else q.l2
-    rows = problem.rows().compressed()
-    rows = rows._replace(noise=rows.noise * ((q.l1 == 0) & (l2 == 0)))
+    rows = problem.rows().compressed().with_noise_on((q.l1 == 0) & (l2 == 0))
     system = orthogonalise(rows.on(columns), l2[columns], used[columns])
     return jnp.zeros_like(b).at[columns].set(system.solve(b[columns]))

@@ -1,12 +1,12 @@
 """The steps of `active_set`, with residuals and factors that come from the rows."""
 
+import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, column_squares, dot
-from jaxreg._core.batches import only_if
 from jaxreg._core.limits import limits
 from jaxreg._core.triangle import Orthogonal, Triangle, orthogonalise, relative_error
 from jaxreg._penalized.active_set import up_to_a_zero
@@ -19,6 +19,7 @@ _STEPS_PER_COLUMN = 10
 class RowFit(NamedTuple):
     w: Array
     residual: Array
+    norm: Array  # of the part of it, and of the l2 penalty's, that rounding error can act on
     slack: Array  # the rounding error of a correlation with it
     ruined: Array
     n_iter: Array
@@ -42,69 +43,80 @@ def minimise(rows: Triangle, system: Orthogonal, l2: Array, pull: Array, w: Arra
     norm = jnp.sqrt(squares.sum() + dot(l2 * w, w))
     slack = 4 * jnp.finfo(w.dtype).eps * (norm + abs(change).sum())
     ruined = ~(relative_error(system.growth, w, norm) <= limits(w).error)
-    return RowFit(w, residual, slack, ruined, jnp.int32(1))
+    # Least squares may give a dependent column 0. Ridge must share its weight out, or say so.
+    ruined |= (system.dropped & (l2 > 0)).any()
+    return RowFit(w, residual, norm, slack, ruined, jnp.int32(1))
+
+
+def solve_on_rows(rows: Triangle, l1: Array, l2: Array, w: Array, is_ridge: bool) -> RowFit:
+    """Minimise ‖y − Zw‖² + Σ l1_j |w_j| + Σ l2_j w_j², from w."""
+    kept = (l1 < LEFT_OUT) & (column_squares(rows.Z) > 0)
+    rows = rows.with_noise_on((l1 == 0) & (l2 == 0))
+    if is_ridge:
+        return minimise(rows, orthogonalise(rows, l2, kept), l2, 0 * w, w)
+    return _by_steps(rows, l1, l2, w * kept, kept)
 
 
 class _State(NamedTuple):
     fit: RowFit
     signs: Array
-    barred: Array  # columns that joined and could not move
-    goes_on: Array
+    free: Array  # the unpenalised columns
+    barred: Array  # those that joined and could not move
+    stage: Array
 
 
-def solve_on_rows(rows: Triangle, l1: Array, l2: Array, w: Array, wanted: Array) -> RowFit:
-    """Minimise ‖y − Zw‖² + Σ l1_j |w_j| + Σ l2_j w_j², from w."""
-    kept, every = (l1 < LEFT_OUT) & (column_squares(rows.Z) > 0), jnp.arange(len(w))
+# The first stage drops the free columns that depend on each other. The last takes in the columns
+# whose correlations are at their bounds, as the exact answer might use them, to find its error.
+_FREE, _STEPS, _TIES, _DONE = range(4)
+
+
+def _by_steps(rows: Triangle, l1: Array, l2: Array, w: Array, kept: Array) -> RowFit:
     penalised, free = kept & (l1 > 0), kept & (l1 == 0)
-    rows = rows._replace(noise=rows.noise * (free & (l2 == 0)))  # a penalty decides for the others
-    free = only_if(free.any() & penalised.any(), lambda m: orthogonalise(rows, l2, m).solved, free)
 
-    def step(s: _State) -> _State:
-        w, pull, active = s.fit.w, s.signs * l1 / 2, (s.signs != 0) | free
-        system = orthogonalise(rows, l2, active)
-        fit = minimise(rows, system, l2, pull, w)
-        dropped = active & ~system.solved
-        is_dependent = dropped.any() & penalised.any()
+    def stepped(s: _State, system: Orthogonal, active: Array) -> _State:
+        w, pull, dropped = s.fit.w * (penalised | s.free), s.signs * l1 / 2, system.dropped
+        fit, is_dependent = minimise(rows, system, l2, pull, w), dropped.any()
 
         # Along a dependence only the penalty changes. Where that too stays, the later column goes.
-        last, slope = dropped.argmax(), dot(pull, system.null)
+        slope = dot(pull, system.null)
         is_tied = abs(slope) <= limits(w).dependence * dot(l1, abs(system.null))
-        sideways = system.null * jnp.where(is_tied, -s.signs[last], -jnp.sign(slope))
+        sideways = system.null * -jnp.where(is_tied, s.signs[dropped.argmax()], jnp.sign(slope))
         direction = jnp.where(is_dependent, sideways, fit.w - w)
         reached, stopped = up_to_a_zero(w, direction, s.signs, jnp.where(is_dependent, jnp.inf, 1))
+        frees_others = stopped.any() & (reached != w).any() & ~(is_dependent & is_tied)
 
-        excess = abs(correlations := dot(fit.residual, rows.Z)) - l1 / 2 - fit.slack
-        excess = jnp.where(penalised & ~active & ~s.barred, excess, 0)
-        joins = ~stopped.any() & (excess > 0) & (every == excess.argmax())
-        signs = jnp.where(joins, jnp.sign(correlations), s.signs * ~stopped)
-        barred = jnp.where(
-            stopped.any() & (reached != w).any(),
-            stopped & is_dependent & is_tied,
-            s.barred | stopped,
+        correlations = dot(fit.residual, rows.Z)
+        excess = jnp.where(penalised & ~active, abs(correlations) - l1 / 2, -jnp.inf)
+        violation = jnp.where(s.barred, 0, excess - fit.slack)
+        joins = ~stopped.any() & (violation > 0) & (jnp.arange(len(w)) == violation.argmax())
+        goes_on, ties = (stopped | joins).any(), excess >= -fit.slack
+        return _State(
+            fit._replace(w=jnp.where(stopped.any(), reached, fit.w), n_iter=s.fit.n_iter + 1),
+            jnp.where(joins | ties & ~goes_on, jnp.sign(correlations), s.signs * ~stopped),
+            s.free,
+            (s.barred | stopped) & ~frees_others,
+            jnp.where(goes_on, _STEPS, jnp.where(ties.any(), _TIES, _DONE)),
         )
-        # Least squares may give a dependent column 0. Ridge must share its weight out, or say so.
-        fit = fit._replace(
-            w=jnp.where(stopped.any(), reached, fit.w),
-            ruined=fit.ruined | (dropped & (l2 > 0)).any(),
-            n_iter=s.fit.n_iter + 1,
-        )
-        return _State(fit, signs, barred, (stopped | joins).any())
 
-    w *= penalised | free
-    start = RowFit(w, rows.y, 0 * w[0], jnp.bool_(False), jnp.int32(0))
+    def step(s: _State) -> _State:
+        """All stages share one factorisation, which is slow to compile."""
+        active = s.free | (s.signs != 0) & (s.stage != _FREE)
+        system = orthogonalise(rows, l2, active)
+        new = stepped(s, system, active)
+        is_vague = ~(relative_error(system.growth, s.fit.w, s.fit.norm) <= limits(w).error)
+        aside = s._replace(
+            fit=s.fit._replace(ruined=s.fit.ruined | is_vague & (s.stage == _TIES)),
+            free=s.free & system.solved,
+            stage=s.stage + 1,
+        )
+        return jax.tree.map(functools.partial(jnp.where, s.stage == _STEPS), new, aside)
+
+    start = RowFit(w, rows.y, 0 * w[0], 0 * w[0], jnp.bool_(False), jnp.int32(0))
     end = jax.lax.while_loop(
-        lambda s: s.goes_on & (s.fit.n_iter < _STEPS_PER_COLUMN * (len(w) + 10)),
+        lambda s: (s.stage < _DONE) & (s.fit.n_iter < _STEPS_PER_COLUMN * (len(w) + 10)),
         step,
-        _State(start, jnp.sign(w) * penalised, every < 0, wanted),
+        _State(
+            start, jnp.sign(w) * penalised, free, free & False, jnp.where(free.any(), _FREE, _STEPS)
+        ),
     )
-    fit = end.fit
-
-    # A column whose correlation is at its bound, to within rounding, might be in the exact answer.
-    at_bound = penalised & (fit.w == 0) & (abs(dot(fit.residual, rows.Z)) >= l1 / 2 - fit.slack)
-
-    def with_those(ruined: Array) -> Array:
-        growth = orthogonalise(rows, l2, at_bound | (fit.w != 0) | free).growth
-        return ~(relative_error(growth, fit.w, jnp.linalg.norm(fit.residual)) <= limits(w).error)
-
-    ruined = only_if(at_bound.any() & ~fit.ruined, with_those, fit.ruined)
-    return fit._replace(ruined=ruined | end.goes_on)
+    return end.fit._replace(ruined=end.fit.ruined | (end.stage < _DONE))

@@ -64,7 +64,7 @@ def _decompose(system: Primal | Dual, l2: Array, ratios: Array) -> Spectrum:
         return Spectrum(basis, basis, rho, column_squares(basis), ratios, system)
     # For wide data, ρ is also the share of each direction of y that stays in the residual.
     rho, Q = _eigh(system.unfitted())
-    basis, residuals = system.solve_with_residual(dot(system.rows.counted, Q))
+    basis, residuals = system.accurately(dot(system.rows.counted, Q))
     growth = rho * column_squares(system.K_root.T).mean()
     return Spectrum(basis, Q, rho, growth, ratios, system, dot(system.rows.Z, basis), residuals)
 

@@ -22,7 +22,18 @@ import numpy as np
 from jaxreg._core.arrays import Array
 from jaxreg._core.sweep import inverse
 from jaxreg._selection.job import Job
-from jaxreg._selection.partial_subsets import at_least, eliminate, lane_count, least, places
+from jaxreg._selection.partial_subsets import (
+    Partial,
+    Residuals,
+    after,
+    at_least,
+    eliminate,
+    in_lanes,
+    lane_count,
+    least,
+    places,
+    rss,
+)
 from jaxreg._selection.ranking import Ranked, Shortlist
 from jaxreg._selection.scores import CrossValidation, Scored, Training
 
@@ -40,6 +51,7 @@ def _levels(G: Scored, job: Job) -> _Levels:
     widths, count = job.units.widths, job.units.count
     unrolled = 6 if isinstance(G, Training) else 4  # longer tails compile slowly
     tail = min(max(1, count // 4), int((np.cumsum(widths[::-1]) <= unrolled).sum()))
+    tail *= not job.on_rows
     lane = min(count - tail, lane_count(G, max(512, sum(widths) ** 2 // 32)).bit_length() - 1)
     lane = max(lane, count - tail - 31)  # codes are int32
     ends = 0, lane, max(lane, count - tail - 8), count - tail, count
@@ -53,7 +65,8 @@ def cost(job: Job) -> float:
         return math.inf
     in_paths = sum((w - 1) * sum(last[: i + 1]) ** 2 / 2**i for i, w in enumerate(last)) / 2
     for_groups = units.grouped * (in_paths + sum(units.widths) ** 3 / 2**16)
-    return (2.75 + job.top / 4 + for_groups) * 2**units.count
+    on_rows = 6 * units.d if job.on_rows else 1
+    return (2.75 + job.top / 4 + for_groups) * on_rows * 2**units.count
 
 
 def ends(G: Scored, job: Job) -> np.ndarray:
@@ -74,7 +87,7 @@ def advance(G: Scored, job: Job, bounds: Array, best: Ranked, first: Array, stop
     rows = np.arange(len(path + tail) + 1)
     size_of_row = np.arange(best.scores.shape[1])[:, None] + _count(lanes)
     bounds = bounds[(size_of_row - job.sizes[0]).clip(0, len(job.sizes) - 1)]
-    S = G.map(lambda G: eliminate(G[..., None], _bits(lanes, lane)))
+    S = G.map(lambda G: eliminate(in_lanes(G, job.units.fixed), _bits(lanes, lane)))
 
     def with_head(code: Array, best: Ranked) -> Ranked:
         taken = jax.lax.population_count(code)
@@ -102,8 +115,8 @@ def winners(G: Scored, job: Job, bounds: Array, best: Ranked) -> tuple[Shortlist
         own, place = leader.codes // count, count - 1 - leader.codes % count
         code = best.codes[place, sizes - jax.lax.population_count(own), own]
         takes = jnp.concatenate([_bits(own, lane), _bits(code, head + path)])
-        S = G.map(lambda G: eliminate(G[..., None], takes))
-        scores = S.score(lambda S: eliminate(S[..., None], _bits(tails, tail)[:, None])[0, 0])
+        S = G.map(lambda G: eliminate(in_lanes(G, job.units.fixed), takes))
+        scores = S.score(lambda S: rss(eliminate(in_lanes(S), _bits(tails, tail)[:, None])))
         prefix = takes[np.cumsum([0, *lane, *head, *path])[:-1]].T
         right_size = (sizes - prefix.sum(1))[:, None] == _count(tails)
         exists = right_size & (leader.scores < jnp.inf)[:, None]
@@ -166,10 +179,10 @@ def _descend(S: Scored, path: Widths, tail: Widths, keep: Callable[[list[Array]]
             return jax.tree.map(store, table, close(S))
 
         def branch(take: Array, table: Any) -> Any:
-            def rest(S: Array) -> Array:
-                if left[0] > 1:
+            def rest(S: Partial) -> Partial:
+                if left[0] > 1 or isinstance(S, Residuals):
                     group = functools.partial(eliminate, takes=np.ones(left[0], bool))
-                    return jax.lax.cond(take == 1, group, lambda S: S[left[0] :, left[0] :], S)
+                    return jax.lax.cond(take == 1, group, lambda S: after(S, left[0]), S)
                 column = S[1:, 0]
                 return S[1:, 1:] - column[:, None] * (column * (inverse(S[0, 0]) * (take == 1)))
 
@@ -177,13 +190,15 @@ def _descend(S: Scored, path: Widths, tail: Widths, keep: Callable[[list[Array]]
 
         return jax.lax.fori_loop(0, 2, branch, table)
 
-    like = jax.eval_shape(close, S.map(lambda S: S[sum(path) :, sum(path) :]))
+    like = jax.eval_shape(close, S.map(lambda S: after(S, sum(path))))
     table = jax.tree.map(lambda a: jnp.zeros((2 ** len(path), *a.shape), a.dtype), like)
     return visit(S, path, 0, table)
 
 
 def _rss_of_tails(matrix: Array, tail: Widths) -> list[Array]:
     """The RSS of every subset of the units that are left, in the order of their codes."""
+    if not tail:
+        return [rss(matrix)]
     y = len(matrix) - 1
 
     def take(S: dict[tuple[int, int], Array], j: int) -> dict[tuple[int, int], Array]:

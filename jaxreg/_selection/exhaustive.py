@@ -19,8 +19,6 @@ _COST_PER_FOLD = 4
 
 
 def fastest_route(job: Job) -> ModuleType:
-    if job.on_rows:
-        return small_subsets
     return min(all_subsets, small_subsets, key=lambda route: route.cost(job))
 
 

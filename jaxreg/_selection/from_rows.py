@@ -48,13 +48,13 @@ def projections(problems: Problems) -> tuple[Scored, Projected]:
         G = Projected.of(train._replace(Z=Z, y=jnp.append(jnp.pad(train.y, gap), test.y)), weight)
         return G, jax.tree.map(jnp.zeros_like, G)._replace(weight=share * ~is_fitted)
 
+    train_rows, test_rows = parts
     if not share.ndim:
-        G = Validation(*stacked(*parts, share))
-        return G, G.value
-    no_rows = jax.tree.map(lambda a: 0 * a[0], parts[1])
-    return CrossValidation(*jax.vmap(stacked)(*parts, share)), stacked(
-        fitted, no_rows, 0 * share[0]
-    )[0]
+        scored = Validation(*stacked(train_rows, test_rows, share))
+        return scored, scored.value
+    no_rows = jax.tree.map(lambda a: 0 * a[0], test_rows)
+    folds = CrossValidation(*jax.vmap(stacked)(train_rows, test_rows, share))
+    return folds, stacked(fitted, no_rows, 0 * share[0])[0]
 
 
 def again_if(

@@ -17,7 +17,7 @@ class Job:
     units: Units
     sizes: range  # in units, so without the fixed columns
     top: int
-    on_rows: bool = False  # so that an enumeration must fit each subset by itself
+    on_rows: bool = False  # so that G is a `Projected`
 
     @property
     def closes_pairs(self) -> bool:

@@ -3,12 +3,16 @@
 Arrays here have one lane per partial subset as their last axis, so that all work is elementwise.
 """
 
+from typing import NamedTuple, TypeAlias
+
 import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, computed_once
 from jaxreg._core.batches import batch_size
+from jaxreg._core.projection import Projected
 from jaxreg._core.sweep import inverse, lowered
+from jaxreg._core.triangle import thresholds
 from jaxreg._selection.job import Job
 from jaxreg._selection.scores import Scored, copies
 from jaxreg._selection.units import Units
@@ -34,16 +38,65 @@ def at_least(bound: Array, score: Array) -> Array:
     return jnp.where(score < bound, bound, score)
 
 
-def eliminate(S: Array, takes: Array) -> Array:
+class Residuals(NamedTuple):
+    """In place of S, the undecided columns of a `Projected`. Extra rows hold their coefficients."""
+
+    vectors: Array  # (columns, rows, lanes)
+    weight: Array
+    threshold: Array  # squared, and 0 but for the extra rows
+
+    def products(self, j: Array, weight: Array) -> Array:
+        return (
+            self.vectors * jnp.moveaxis(jnp.moveaxis(self.vectors[j], 0, -1) * weight, -1, 0)
+        ).sum(1)
+
+    def taking(self, j: Array, takes: Array) -> "Residuals":
+        row = self.products(j, self.weight)
+        takes &= row[j] > self.products(j, self.threshold)[j]
+        ratios = row * (takes / jnp.where(takes, row[j], 1))
+        return self._replace(vectors=self.vectors - ratios[:, None] * self.vectors[j])
+
+
+Partial: TypeAlias = Array | Residuals
+
+
+def in_lanes(S: Partial | Projected, fixed: int = 0) -> Partial:
+    """With one more axis of lanes. Rows have yet to take in the `fixed` columns."""
+    if isinstance(S, Projected):
+        vectors = jnp.hstack([S.vectors, jnp.eye(len(S.noise), dtype=S.dtype)])
+        weight = jnp.append(S.weight, 0 * S.noise)
+        threshold = jnp.append(0 * S.weight, thresholds(S.noise) ** 2)
+        S = eliminate(Residuals(vectors, weight, threshold), jnp.ones(fixed, bool))
+    return S._replace(vectors=S.vectors[..., None]) if isinstance(S, Residuals) else S[..., None]
+
+
+def after(S: Partial, count: int) -> Partial:
+    """Without the first `count` columns."""
+    return S._replace(vectors=S.vectors[count:]) if isinstance(S, Residuals) else S[count:, count:]
+
+
+def rss(S: Partial) -> Array:
+    """Once all columns are decided."""
+    return S.products(0, S.weight)[0] if isinstance(S, Residuals) else S[0, 0]
+
+
+def eliminate(S: Partial, takes: Array) -> Partial:
     """Decide the first `len(takes)` columns, each lane in its own way."""
     count, takes = len(takes), jnp.asarray(takes)
 
-    def step(j: Array, S: Array) -> Array:
+    def step(j: Array, S: Partial) -> Partial:
+        if isinstance(S, Residuals):
+            return S.taking(j, takes[j])
         row, scaled = computed_once((S[j], S[j] * (inverse(S[j, j]) * takes[j])))
         return S - row[:, None] * scaled
 
-    S = jnp.broadcast_to(S, (*S.shape[:2], *jnp.broadcast_shapes(S.shape[2:], takes.shape[1:])))
-    return jax.lax.fori_loop(0, count, step, S)[count:, count:] if count else S
+    def spread(M: Array) -> Array:
+        return jnp.broadcast_to(
+            M, (*M.shape[:2], *jnp.broadcast_shapes(M.shape[2:], takes.shape[1:]))
+        )
+
+    S = S._replace(vectors=spread(S.vectors)) if isinstance(S, Residuals) else spread(S)
+    return after(jax.lax.fori_loop(0, count, step, S), count) if count else S
 
 
 def free_part(G: Scored, units: Units) -> Scored:

@@ -33,8 +33,8 @@ def rechecked(
     first = tabulate(problems, columns, runs, request)
     lack_digits = ~ranks_all | first.models.lack_digits.any()
     lack_digits |= first.full is not None and first.full.lack_digits.any()
-    again = functools.partial(tabulate, request=request.on_rows)
-    models, full, top = again_if(lack_digits, again, first, problems, columns, runs)
+    on_rows = functools.partial(tabulate, request=request.on_rows)
+    models, full, top = again_if(lack_digits, on_rows, first, problems, columns, runs)
     full = first.full and full and first.full.with_values_of(full)
     table = Table(first.models.with_values_of(models), full, top)
     if search is not None:

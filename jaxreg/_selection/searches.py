@@ -3,6 +3,7 @@
 import contextlib
 import math
 import numbers
+import warnings
 from typing import Any, NamedTuple
 
 from jaxreg._core import checks
@@ -96,15 +97,16 @@ def best_subset(
     rows = data.fewest_rows - data.fit_intercept
     job, folds = call.request.job, folds * (rank_by != "training")
     plan = make_plan(solver, job, folds, rows, time_limit)
-    call = call._replace(on_rows=search_on_rows(solver, job, folds, time_limit))
+    call = call._replace(on_rows=search_on_rows(solver, job, folds, time_limit, data.mode.on_host))
     problems = data.problems("subsets")
     if checks.is_traced(problems) and (time_limit is not None or progress):
         raise TypeError(
             "time_limit and progress need the host's clock, so they do not work under jit, vmap or "
             'grad. Leave them out, or call best_subset outside; solver="swap" is always quick.'
         )
+    must_prove = data.mode.on_host and solver != "swap" and time_limit is None
     if checks.is_traced(problems) or (plan.is_short and not (progress and plan.stages)):
-        return call.run(problems, plan)
+        return _warn_if_unproven(call.run(problems, plan), must_prove)
 
     supervisor = Supervisor(plan, math.inf if time_limit is None else time_limit, progress)
     try:
@@ -116,7 +118,23 @@ def best_subset(
             vars(stop)["selection"] = runs and call.run(problems, plan, runs)
         stop.add_note("The best so far, if any, is this exception's attribute `selection`.")
         raise
-    return call.run(problems, plan, supervisor.best_so_far())
+    return _warn_if_unproven(call.run(problems, plan, supervisor.best_so_far()), must_prove)
+
+
+def _warn_if_unproven(selection: Selection, must_prove: bool) -> Selection:
+    if (
+        must_prove
+        and selection.optimal is not None
+        and not selection.optimal[selection.size - selection.sizes[0]]
+    ):
+        warnings.warn(
+            "The chosen subset is not proven the best: X is nearly dependent or fits y almost "
+            "exactly, and has too many subsets to score from its rows. Lower k or max_k, or drop "
+            "redundant columns. The coefficients and scores are right.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return selection
 
 
 def forward_selection(

@@ -77,7 +77,7 @@ def cost(job: Job) -> float:
         return math.inf
     p, count = prefixes.lengths[-1], sum(prefixes.counts())
     if job.on_rows:
-        return count * (20 * job.units.d + 2 * (job.width + 3) ** 2 * (job.width + job.units.d))
+        return count * (20 * job.units.d + 5 * (job.width + 3) ** 2 * (job.width + job.units.d))
     if job.units.grouped:
         return count * (20 * job.units.d + (job.width - job.units.fixed + 3) ** 3 / 2)
     per_prefix, per_pair = d * (2 * p + p * p / 4 + 4), 1.5 + p / 4

@@ -17,7 +17,6 @@ SOLVERS = "auto", "exhaustive", "branch_and_bound", "swap"
 
 # Costs are rough nanoseconds on one CPU core.
 _SECOND, _HOUR = 1e9, 3600e9
-_MOST_SECONDS_ON_ROWS = 20
 _USUALLY_PROVEN = 120  # units
 _MOST_BOUNDED_COLUMNS = 1500  # which keeps branch and bound under 1 GiB
 
@@ -66,15 +65,15 @@ def make_plan(solver: str, job: Job, folds: int, rows: int, time_limit: float | 
     return Plan((swap, *_enumerations(job, folds, time_limit)), is_short=False)
 
 
-def search_on_rows(solver: str, job: Job, folds: int, time_limit: float | None) -> Search | None:
+def search_on_rows(
+    solver: str, job: Job, folds: int, time_limit: float | None, on_host: bool
+) -> Search | None:
     """For when cross-products cannot rank the subsets. As one device call, it must be short."""
-    seconds = min(_MOST_SECONDS_ON_ROWS, math.inf if time_limit is None else time_limit / 2)
-    cost = (
-        exhaustive.cost(dataclasses.replace(job, on_rows=True), folds)
-        if job.units.count
-        else math.inf
-    )
-    return exhaustive.enumerate_on_rows if solver != "swap" and cost < seconds * _SECOND else None
+    if solver == "swap" or not job.units.count:
+        return None
+    seconds = min(20 if on_host else 2, math.inf if time_limit is None else time_limit / 2)
+    cost = exhaustive.cost(dataclasses.replace(job, on_rows=True), folds)
+    return exhaustive.enumerate_on_rows if cost < seconds * _SECOND else None
 
 
 def _enumerations(job: Job, folds: int, time_limit: float) -> list[Stage]:
