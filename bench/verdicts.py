@@ -61,12 +61,12 @@ class Trial:
         """In float64, past `least`, what the textbook's bound for least squares by QR allows."""
         w = self.scaled(exact_coef)
         used, size = abs(w) > 1e-30, max(np.linalg.norm(w), 1)
-        if self.eps > 1e-10:
-            return 1e-4 if self.problem.condition <= 100 and least != WINNERS else 1e-2
-        if not used.any():
-            return least
         extra = np.diag((l2 / len(self.X)) ** 0.5 / self.x_sd[used])
-        growth = 1 / np.linalg.svd(np.vstack([self.Z[:, used], extra]), compute_uv=False)[-1]
+        values = np.linalg.svd(np.vstack([self.Z[:, used], extra]), compute_uv=False)
+        growth, condition = 1 / values.min(initial=1), values.max(initial=1) / values.min(initial=1)
+        if self.eps > 1e-10:
+            is_mild = max(self.problem.condition, 0 if l2 else condition) <= 100
+            return 1e-4 if is_mild and least != WINNERS else 1e-2
         residual = float(self.exact.error(exact_coef)) ** 0.5 / self.y_sd
         return np.clip(100 * self.eps * growth * (1 + growth * residual / size), least, 1e-3)
 

@@ -84,12 +84,13 @@ def test_duplicates_share_their_weight_or_are_refused():
             jaxreg.ridge(X, y, lam)
 
 
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-17, reason="no extended precision here")
 @pytest.mark.parametrize(
     ("name", "digits"),
     {
         **dict.fromkeys(["norris", "pontius", "noint1", "noint2"], 12),
         **{"longley": 13, "filip": 7, "wampler1": 10, "wampler2": 9, "wampler3": 9},
-        **{"wampler4": 7, "wampler5": 5.5},
+        **{"wampler4": 7, "wampler5": 6.5},
     }.items(),
 )
 def test_nist(dataset, name, digits):
@@ -97,4 +98,4 @@ def test_nist(dataset, name, digits):
     certified = json.loads((DATA / "nist_certified.json").read_text())[f"nist_{name}"]
     fit = jaxreg.ridge(X, y, 0, fit_intercept=certified["has_intercept"])
     assert_allclose(fit.coef, certified["coefficients"], rtol=10.0**-digits)
-    assert_allclose(fit.intercept, certified["intercept"] or 0, rtol=10.0 ** (1 - digits))
+    assert_allclose(fit.intercept, certified["intercept"] or 0, rtol=10.0**-digits)

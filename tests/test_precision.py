@@ -1,7 +1,9 @@
 """An answer that rounding error ruined is refused, and a usable one is not."""
 
+import json
 from functools import partial
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -9,8 +11,11 @@ from numpy.testing import assert_allclose
 
 import jaxreg
 from bench import numpy_baseline as baseline
+from bench.problems import make
+from tests.conftest import DATA
 from tests.helpers import SEARCHES, D, problem
 
+RUINOUS = 1.2e-5  # a gap between two columns that float32 can see, and cannot solve
 CALLS = [
     partial(jaxreg.ridge, lam=0),
     partial(jaxreg.lasso, lam=0),
@@ -25,41 +30,98 @@ def with_near_duplicate(gap):
     return X, y
 
 
+def assert_is_least_squares(coef, X, y, tolerance):
+    expected, _ = baseline.least_squares(X.astype(float), y.astype(float), range(D))
+    assert_allclose(coef, expected, atol=tolerance * abs(expected).max())
+
+
+def in_float32(gap):
+    return [a.astype(np.float32) for a in with_near_duplicate(gap)]
+
+
 @pytest.mark.parametrize("call", CALLS)
 def test_float32(call):
-    X, y = with_near_duplicate(0.03)
-    expected, _ = baseline.least_squares(X, y, range(D))
-    assert_allclose(
-        call(jnp.asarray(X), jnp.asarray(y)).coef, expected, atol=1e-3 * abs(expected).max()
-    )
-    ruined = call(*map(jnp.asarray, with_near_duplicate(0.003)))
+    for gap, tolerance in (0.03, 1e-4), (0.003, 1e-3):
+        X, y = in_float32(gap)
+        assert_is_least_squares(call(jnp.asarray(X), jnp.asarray(y)).coef, X, y, tolerance)
+    ruined = call(*map(jnp.asarray, in_float32(RUINOUS)))
     assert ruined.status == jaxreg.Status.ILL_CONDITIONED
+    assert "float64" in jaxreg.Status.ILL_CONDITIONED.message
     assert np.isnan(ruined.coef).all()
 
 
 @pytest.mark.parametrize("call", CALLS)
 def test_float64(call):
-    X, y = with_near_duplicate(1e-5)
-    expected, _ = baseline.least_squares(X, y, range(D))
-    assert_allclose(call(X, y).coef, expected, atol=1e-4 * abs(expected).max())
-    with pytest.raises(ValueError, match="nearly dependent"):  # ridge goes back to the rows
-        call(*with_near_duplicate(3e-13 if call.func is jaxreg.ridge else 5e-7))
+    for gap in 1e-5, 1e-7, 1e-9:
+        X, y = with_near_duplicate(gap)
+        assert_is_least_squares(call(X, y).coef, X, y, 1e-13 / gap)
+    with pytest.raises(ValueError, match="nearly dependent"):
+        call(*with_near_duplicate(1.8e-12))
+    assert np.count_nonzero(call(*with_near_duplicate(1e-14)).coef) == D - 1
 
 
 @pytest.mark.parametrize("search", SEARCHES[:2])
 def test_ruined_sizes_leave_a_sound_choice(search):
-    X, y = with_near_duplicate(0.003)
+    X, y = with_near_duplicate(RUINOUS)
     selection = search(jnp.asarray(X), jnp.asarray(y))
     assert selection.status == jaxreg.Status.OK
-    assert_allclose(selection.coef, search(X, y).coef, atol=1e-4)
+    assert_allclose(selection.predict(X), search(X, y).predict(X), atol=1e-3)
     assert selection.scores[D] == np.inf
 
 
 def test_one_ruined_subset_leaves_the_others():
-    X, y = map(jnp.asarray, with_near_duplicate(0.003))
+    X, y = map(jnp.asarray, with_near_duplicate(RUINOUS))
     fits = jaxreg.fit_subsets(X, y, np.tri(D)[:2])
     assert fits.status == jaxreg.Status.ILL_CONDITIONED
     assert list(np.isnan(fits.scores)) == [False, True]
+
+
+def test_only_the_problems_that_need_their_rows_change_under_vmap():
+    problems = [in_float32(gap) for gap in (1, 0.003, RUINOUS)]
+    fits = jax.vmap(CALLS[1])(*map(np.stack, zip(*problems, strict=True)))
+    assert list(fits.status) == [0, 0, jaxreg.Status.ILL_CONDITIONED]
+    for coef, (X, y) in zip(fits.coef[:2], problems, strict=False):
+        assert_is_least_squares(coef, X, y, 1e-3)
+
+
+def test_float32_ridge_shares_weight_among_the_dummies_of_many_rows():
+    level = np.arange(600_000) % 3
+    fit = jaxreg.ridge(jnp.eye(3)[level], jnp.asarray(level + np.cos(np.arange(len(level)))), 1)
+    assert_allclose(fit.coef, [-1, 0, 1], atol=1e-4)
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+def test_groups_and_included_columns_on_the_rows(search):
+    """y lies along the difference of two columns that cross-products cannot tell apart."""
+    X, y = with_near_duplicate(1e-9)
+    y = 1e9 * (X[:, 1] - X[:, 0]) + 0.1 * y
+    selection = search(X, y, k=2, groups=[0, 0, 1, 1, 2, 3, 4], include=[6], cv=3, top=2)
+    assert selection.names == ("x0", "x1", "x6")
+    loop = baseline.Loop(np.column_stack([X[:, 0], X[:, 1] - X[:, 0], X[:, 6]]), y, cv=3)
+    assert_allclose(selection.score, baseline.best_subset(loop, [3])[0].score, rtol=1e-5)
+
+
+def test_a_search_too_large_for_the_rows_says_what_is_unproven():
+    X, y = make(60, 30, 3, seed=0)
+    y = X[:, :3].sum(1) + 1e-7 * y
+    with pytest.warns(RuntimeWarning, match="not proven"):
+        selection = jaxreg.best_subset(X, y, k=12, solver="branch_and_bound")
+    coef, intercept = baseline.least_squares(X, y, np.flatnonzero(selection.support))
+    assert_allclose(selection.score, np.mean((X @ coef + intercept - y) ** 2), rtol=1e-6)
+    assert selection.support[:3].all() and not selection.optimal.any()
+
+
+def test_filip_by_every_route(dataset):
+    X, y, _ = dataset("nist_filip")
+    certified = json.loads((DATA / "nist_certified.json").read_text())["nist_filip"]
+    coefs = [
+        jaxreg.lasso(X, y, 0).coef,
+        jaxreg.lasso_path(X, y, [1e-30], relax=0).coefs[0],
+        jaxreg.ridge_cv(X, y, [0], cv="loo").fit.coef,
+        jaxreg.ridge(X, np.column_stack([y, y]), [[0], [1]]).coef[0],
+        jaxreg.best_subset(X, y).coefs[-1],
+    ]
+    assert_allclose(coefs, [certified["coefficients"]] * len(coefs), rtol=1e-7)
 
 
 @pytest.mark.parametrize("array", [np.asarray, jnp.asarray])

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg._core import sparse
 from jaxreg._core.arrays import Array, has_jax
 
 Names: TypeAlias = tuple[Hashable, ...] | None
@@ -21,7 +22,7 @@ def real_array(name: str, value: Any) -> Array:
     if value is None:
         raise TypeError(f"{name} is None. Pass numbers.")
     if hasattr(value, "toarray"):
-        raise TypeError(f"{name} is sparse, which is not supported. Pass {name}.toarray().")
+        raise TypeError(f"{name} is sparse, which only X may be. Pass {name}.toarray().")
     if np.ma.is_masked(value):
         raise ValueError(
             f"{name} has a masked entry{_place(np.ma.getmask(value))}. Drop or impute it."
@@ -73,7 +74,9 @@ def _place(bad: np.ndarray) -> str:
 
 
 def finite(name: str, array: Array) -> Array:
-    if not has_jax(array) and not np.isfinite(array).all():
+    if sparse.is_sparse(array):
+        sparse.check_finite(name, array)
+    elif not has_jax(array) and not np.isfinite(array).all():
         bad = ~np.isfinite(array)
         raise ValueError(f"{name} holds {array[bad][0]}{_place(bad)}. Drop or impute it.")
     return array
@@ -98,7 +101,7 @@ def matrix(
                 "Keep the training order, or rename them."
             )
         X = getattr(X, "iloc", X)[:, [place[column] for column in names]]
-    X = real_array(name, X)
+    X = sparse.read_sparse(name, X) if sparse.is_sparse(X) else real_array(name, X)
     if X.ndim != 2:
         raise ValueError(
             f"{name} must have shape (rows, columns), not {X.shape}. Use reshape(-1, 1) for one "

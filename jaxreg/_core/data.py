@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._core import checks
+from jaxreg._core import checks, sparse
 from jaxreg._core.arrays import Array, has_jax, is_wide_integer, minus, numpy_or_jit, stacked, take
 from jaxreg._core.folds import Folds, make_folds, padded
 from jaxreg._core.guard import Purpose, with_triangles_if_needed
@@ -174,11 +174,15 @@ def read_data(
     fewest_rows = int(counted.sum()) if folds is None else _fewest_rows(folds, counted)
     side = d if wide_side is None else wide_side(max(fewest_rows, n // 2))
     _refuse_too_large(n, d, side, 1 if folds is None else len(folds.test))
+    if side < d:
+        rows = rows._replace(X=sparse.dense("X", X, "having so many more columns than rows"))
     if side < d and folds is not None:
         folds = folds.with_training(n)
 
     mode, origin = Mode.of((rows.X, rows.y), rows.weight, validation, others), None
     if has_jax(rows, validation):
+        if sparse.is_sparse(X):
+            raise TypeError("X is sparse, and other data is a JAX array. Pass all of it as NumPy.")
         checks.finite("X", X)
         if fit_intercept and any(map(_loses_digits, (rows.X, rows.y))):
             origin = mode.cast([_origin(a, counted.argmax()) for a in (rows.X, rows.y)])
@@ -188,10 +192,10 @@ def read_data(
 
 
 def _read_rows(labels: tuple[str, ...], X: Array, y: Any, weight: Any, many_targets: bool) -> Rows:
-    if not X.size:
+    if 0 in X.shape:
         raise ValueError(f"{labels[0]} has shape {X.shape}. Pass at least one row and one column.")
-    y = checks.targets(labels[1], y, len(X), many_targets)
-    return Rows(X, y, checks.weights(labels[2], weight, len(X)))
+    y = checks.targets(labels[1], y, X.shape[0], many_targets)
+    return Rows(X, y, checks.weights(labels[2], weight, X.shape[0]))
 
 
 def _read_validation(validation: Any, names: checks.Names, like: Rows, many_targets: bool) -> Rows:
@@ -199,7 +203,7 @@ def _read_validation(validation: Any, names: checks.Names, like: Rows, many_targ
         raise TypeError("validation must be a tuple. Pass (X, y) or (X, y, weights).")
     X, y, weight = (*validation, None)[:3]
     labels = "validation X", "validation y", "validation weights"
-    X = checks.matrix(labels[0], X, names, like.X.shape[1])
+    X = sparse.dense(labels[0], checks.matrix(labels[0], X, names, like.X.shape[1]), "scoring")
     rows = _read_rows(labels, X, y, weight, many_targets)
     if rows.y.shape[1:] != like.y.shape[1:]:
         raise ValueError(

@@ -13,13 +13,13 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from scipy.linalg import lapack
 
-from jaxreg._core.arrays import Array, dot, has_jax, namespace, outer
+from jaxreg._core.arrays import Array, has_jax, namespace, outer
 from jaxreg._core.batches import only_if
-from jaxreg._core.limits import Limits, limits
+from jaxreg._core.limits import limits
 from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.products import Products
 from jaxreg._core.sweep import cholesky
-from jaxreg._core.triangle import Triangle, thresholds
+from jaxreg._core.triangle import Operator, Triangle, thresholds
 
 Purpose = Literal["fits", "scores", "subsets"]  # of the products; scores are those of fits
 
@@ -36,7 +36,7 @@ def exceeds(G: Array, mask: Array, least: float) -> Array:
     return np.bool_(lapack.dpotrf(shifted, lower=True, clean=False, overwrite_a=True)[1] == 0)
 
 
-def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Triangle]) -> Array:
+def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Operator]) -> Array:
     """Is each eigenvalue above `least` or truly zero, in every subset of `mask`?
 
     G may have y as a last column. `rows` is called only if some eigenvalue is small.
@@ -44,10 +44,11 @@ def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Triangle]) -
 
     def by_the_rows(_: Array) -> Array:
         xp, found, used = namespace(G, mask), rows(), mask & (G.diagonal() > 0)
-        Z, threshold = found.Z, thresholds(found.noise)
-        if len(G) > len(threshold):
-            Z = xp.column_stack([Z, found.y])
-            threshold = xp.append(threshold, thresholds(found.y_noise))
+        threshold = thresholds(found.noise)[: len(G)] * used
+
+        def apply(u: Array) -> tuple[Array, Array]:
+            norm, correlations = found.apply(xp.pad(u, (0, len(found.noise) - len(u))))
+            return norm, correlations[: len(u)] * used
 
         # Two steps of inverse iteration. With this damping they leave, of a random vector, next to
         # nothing along eigenvalues above `least`. The rows show whether the rest is null.
@@ -55,11 +56,11 @@ def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Triangle]) -
         solve = _damped_inverse(G * outer(used, used), damping)
         start = np.random.default_rng(0).standard_normal(len(G)).astype(G.dtype)
         u = damping * solve(start * used)
-        u -= solve(dot(dot(Z, u), Z) * used)
+        u -= solve(apply(u)[1])
         zero = xp.linalg.norm(threshold * u)
         # Without a column that plays a tiny part in a dependence, the others are nearly dependent.
         is_slight = (abs(u) > zero) & (abs(u) < least**0.5 / 2 * abs(u).max())
-        return (xp.linalg.norm(dot(Z, u)) <= zero) & ~is_slight.any()
+        return (apply(u)[0] <= zero) & ~is_slight.any()
 
     is_definite = exceeds(G, mask, least)
     if has_jax(is_definite):
@@ -79,7 +80,7 @@ def columns_have_gap(problem: Problem, least: float) -> Array:
     """With no rows to spare the null space is too large to look through, so they have not."""
     xx = problem.products.xx
     has_rows = problem.count > len(xx)
-    return has_rows & has_gap(xx, has_rows | np.zeros(len(xx), bool), least, problem.rows)
+    return has_rows & has_gap(xx, has_rows | np.zeros(len(xx), bool), least, problem.operator)
 
 
 def is_close(w: Array, squared_error: Array, least: float) -> Array:
@@ -109,7 +110,7 @@ def with_triangles_if_needed(
     whole, train, test, folds = problems
     if not all(np.isfinite(p.x_scale).all() and p.weight.all() for p in problems[:3] if p):
         return None
-    is_enough = functools.partial(_is_enough, limit=limits(np.empty(0, dtype)), purpose=purpose)
+    is_enough = functools.partial(_is_enough, dtype=dtype, purpose=purpose)
     if is_enough(whole) and (not folds or problems.map_folds(lambda p, _: is_enough(p)).all()):
         return None
 
@@ -122,15 +123,19 @@ def with_triangles_if_needed(
     return Problems(whole, train and whole, test and compressed(test))
 
 
-def _is_enough(problem: Problem, limit: Limits, purpose: Purpose) -> Array:
-    if purpose != "fits" and not problem.y_scale.ndim:
-        G, every = augmented(problem), np.ones(len(problem.x_scale) + 1, bool)
-        if purpose == "subsets":
-            return problem.count > len(G) and has_gap(G, every, limit.fits, problem.rows)
-        if exceeds(G, every, limit.fits):
-            return np.True_
-    has_digits = columns_have_gap(problem, limit.fits)
-    return has_digits and (purpose == "fits" or not fits_closely(problem.products, limit.fits))
+def _is_enough(problem: Problem, dtype: np.dtype, purpose: Purpose) -> Array:
+    least = limits(np.empty(0, dtype)).fits
+    with_y = purpose != "fits" and not problem.y_scale.ndim
+    G = augmented(problem) if with_y else problem.products.xx
+    every = np.ones(len(G), bool)
+    if exceeds(G, every, least):
+        return purpose == "fits" or with_y or not fits_closely(problem.products, least)
+    if dtype == np.float32:  # in which ridge needs the rows even for exact dependence
+        return False
+    if purpose == "subsets":
+        return problem.count > len(G) and has_gap(G, every, least, problem.operator)
+    has_digits = columns_have_gap(problem, least)
+    return has_digits and (purpose == "fits" or not fits_closely(problem.products, least))
 
 
 def _of_fixed_height(rows: Triangle) -> Triangle:

@@ -13,6 +13,7 @@ from jaxreg._core.batches import vmap_in_batches_unless_differentiated
 from jaxreg._core.folds import PADDING
 from jaxreg._core.products import Products, by_target
 from jaxreg._core.row_sums import sum_over_rows, threads_for
+from jaxreg._core.sparse import is_sparse, without_offsets
 
 _SAMPLED_ROWS = 64
 
@@ -101,6 +102,8 @@ def weighted_squares(weight: Array | None, y: Array) -> Array:
 def moments(rows: Rows) -> Moments:
     if has_jax(rows):
         return vmap_in_batches_unless_differentiated(lambda rows: _moments(rows, False))(rows)
+    if is_sparse(rows.X):
+        return _sparse_moments(rows)
     with threads_for(rows.X, rows.y):
         return _moments(rows, may_skip_copies=True)
 
@@ -125,6 +128,15 @@ def _moments(rows: Rows, may_skip_copies: bool) -> Moments:
         if not (is_small and (total * y_left**2 <= centred.yy).all()):
             return _moments(rows, may_skip_copies=False)
     return Moments((weight > 0).sum().astype(y.dtype), total, x_mean, y_mean, centred)
+
+
+def _sparse_moments(rows: Rows) -> Moments:
+    weight, total = rows.weights()
+    (X, offsets), (y, y_mean) = without_offsets(rows.X, weight), centre(rows.y, weight, total)
+    wX, left = X.multiply(weight[:, None]).tocsr(), weight @ X / total
+    products = Products((wX.T @ X).toarray(), y.T @ wX, weighted_squares(rows.weight, y))
+    centred = products.with_row(left, 0 * y_mean.remainder, -total)
+    return Moments((weight > 0).sum().astype(y.dtype), total, Mean(offsets, left), y_mean, centred)
 
 
 def _looks_centred(values: Array) -> bool:

@@ -32,7 +32,7 @@ from jaxreg._core.products import Factored, Weightless, by_target
 from jaxreg._core.results import Anchor
 from jaxreg._core.source import Centres, Source
 from jaxreg._core.status import Status, flag
-from jaxreg._core.triangle import Triangle
+from jaxreg._core.triangle import Operator, Triangle
 
 
 class Problem(NamedTuple):
@@ -75,6 +75,13 @@ class Problem(NamedTuple):
         if isinstance(self.source, Triangle):
             return self.source
         return self.source.scaled(self.products, self.x_scale, self.y_scale, self.weight)
+
+    def operator(self) -> Operator:
+        """The same with no copy, for the first target."""
+        one = self.first_target()
+        if isinstance(one.source, Source):
+            return one.source.operator(one.x_scale, one.y_scale, one.weight)
+        return one.rows().operator()
 
     def in_units(self, w: Array) -> tuple[Array, Array, Anchor]:
         """Coefficients and intercepts in the user's units, and where to predict from."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._core import checks
+from jaxreg._core import checks, sparse
 from jaxreg._core.arrays import Array, dot, minus, namespace
 from jaxreg._core.modes import Mode
 from jaxreg._core.status import Status
@@ -54,6 +54,10 @@ class Result:
         X, (x, level) = checks.matrix("X", X, self.columns, d), self.anchor
         if x.ndim > 1:  # a batch of results
             return jax.vmap(lambda r, coef: r._predict(X, coef), out_axes=1)(self, coef)
+        if sparse.is_sparse(X):
+            X, offsets = sparse.without_offsets(X, np.ones(X.shape[0]))
+            flat = np.asarray(checks.static("A result that predicts sparse X", coef)).reshape(-1, d)
+            return (X @ flat.T + flat @ (offsets - x)).reshape(-1, *coef.shape[:-1]) + level
         mode = Mode.of((X, coef))
         X, coef, level = mode.cast((minus(X, mode.cast(x)), coef, level))
         return dot(X, coef.reshape(-1, d).T).reshape(len(X), *coef.shape[:-1]) + level

@@ -1,5 +1,6 @@
 """Least squares by orthogonal factors, which lose the condition number's digits once, not twice."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -10,6 +11,13 @@ from jaxreg._core.arrays import Array, column_squares, dot, namespace
 from jaxreg._core.limits import limits
 
 _BLOCK = 64
+
+
+class Operator(NamedTuple):
+    """Rows A = [Z y], known by what they do to a vector u."""
+
+    apply: Callable[[Array], tuple[Array, Array]]  # gives ‖Au‖ and AᵀAu
+    noise: Array
 
 
 class Triangle(NamedTuple):
@@ -42,6 +50,19 @@ class Triangle(NamedTuple):
     def squared_errors(self, w: Array) -> Array:
         """As `Products.squared_errors`."""
         return ((self.y - dot(self.Z, w.T).T) ** 2).sum(-1, keepdims=True)
+
+    def operator(self) -> Operator:
+        """For one target."""
+        xp = namespace(self)
+        A = xp.column_stack([self.Z, self.y])
+        return Operator(
+            lambda u: (xp.linalg.norm(dot(A, u)), dot(dot(A, u), A)),
+            xp.append(self.noise, self.y_noise),
+        )
+
+    def joined(self, other: "Triangle") -> "Triangle":
+        xp, both = namespace(self), (self.compressed(), other)
+        return self._replace(Z=xp.vstack([a.Z for a in both]), y=xp.hstack([a.y for a in both]))
 
     def compressed(self) -> "Triangle":
         """R and Qᵀy, and in a last row the norm of what Q does not reach.
@@ -97,7 +118,7 @@ def orthogonalise(rows: Triangle, l2: Array, mask: Array) -> Orthogonal:
     def inverse_factor(mask: Array, damping: Array) -> Array:
         extra = jnp.diag(jnp.where(mask, jnp.sqrt(l2 + damping**2), 1))
         R = jnp.linalg.qr(jnp.vstack([rows.Z * mask, extra]), mode="r")
-        return solve_triangular(R, jnp.diag(mask).astype(R.dtype))
+        return solve_triangular(R, jnp.diag(mask).astype(R.dtype)) * mask[:, None]
 
     # Column j of R⁻¹ is the combination that leaves column j's residual, scaled to norm 1. With
     # damping, most of that norm lies in the extra rows exactly if the column is dependent.

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from jaxreg._core import checks
+from jaxreg._core import checks, sparse
 from jaxreg._core.arrays import Array, has_jax
 from jaxreg._core.data import Data, read_data
 from jaxreg._core.problem import Problems
@@ -71,6 +71,7 @@ def read_held_out(
     """Also the name of the score. Tall leave-one-out takes its own rows as the validation rows."""
     scored_by = "cross-validation" if validation is None else "validation"
     if isinstance(cv, str) and cv == "loo" and validation is None:
+        X = sparse.dense("X", X, 'cv="loo"')
         labels = _row_labels(model, X, weight)
         # With standardize each row that is left out changes the penalty, so no formula holds.
         cv, scored_by = (labels, scored_by) if model.standardize else (None, LEAVE_ONE_OUT)
@@ -93,7 +94,7 @@ def _row_labels(model: Model, X: Any, weight: Any) -> np.ndarray:
     """A fold for each row that counts. The others join the first, where they change nothing."""
     if model.kind != "ridge":
         raise ValueError('cv is "loo", which only ridge has. Pass cv=len(y) for one fold per row.')
-    n = len(checks.matrix("X", X, check_values=False))
+    n = checks.matrix("X", X, check_values=False).shape[0]
     weight = checks.weights("sample_weight", weight, n)
     counted = weight > 0 if isinstance(weight, np.ndarray) else np.ones(n, bool)
     if counted.sum() < 2:

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from jaxreg._core.data import Data
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Fit
+from jaxreg._core.sparse import is_sparse
 from jaxreg._penalized.model import Model
 
 # Limits on the norm of the inverse matrix, by which the rounding error of cross-products grows.
@@ -37,13 +38,17 @@ def fit_on_host(data: Data, model: Model, lam: np.ndarray) -> Fit | None:
     growth = np.inf if failure else 1 / l2[used].min(initial=1)
     if growth > _EXACT and not failure:
         growth = 1 / np.float64(lapack.dpocon(root, 1, "L")[0])
-    if growth > _REFINABLE:
+    is_dense = not is_sparse(data.rows.X)
+    if growth > (_REFINABLE if is_dense else _EXACT):
         return None
 
     def solved(b: np.ndarray) -> np.ndarray:
         return lapack.dpotrs(root, (b * used).T, lower=True)[0].T
 
-    w, is_small = solved(problem.products.xy), data.rows.X.size + data.rows.y.size <= _SMALL
+    w, is_small = (
+        solved(problem.products.xy),
+        is_dense and data.rows.X.size + data.rows.y.size <= _SMALL,
+    )
     if growth > _EXACT or is_small:
         problem, correlations = _from_rows(data, problem, np.longdouble if is_small else np.float64)
         w = w.astype(problem.x_centre.dtype)

@@ -31,7 +31,7 @@ def polish(
     if only_to_score and not isinstance(problem.products, Factored):
         errors = problem.products.squared_errors(found.w)[:, 0]
         needed |= is_close(found.w, errors, limits(lams).scores) & (found.status == Status.OK)
-    is_sound = (problem.status() == Status.OK) & (lams >= 0) & (problem.products.yy > 0)
+    is_sound = (problem.status() == Status.OK) & (lams >= 0)
     wanted, needed = is_sound & found.doubtful, is_sound & needed
     run = vmap_in_batches(
         functools.partial(_polish, only_to_score=only_to_score), _entries(problem, penalty)

@@ -83,7 +83,7 @@ def _by_steps(rows: Triangle, l1: Array, l2: Array, w: Array, kept: Array) -> Ro
         sideways = system.null * -jnp.where(is_tied, s.signs[dropped.argmax()], jnp.sign(slope))
         direction = jnp.where(is_dependent, sideways, fit.w - w)
         reached, stopped = up_to_a_zero(w, direction, s.signs, jnp.where(is_dependent, jnp.inf, 1))
-        frees_others = stopped.any() & (reached != w).any() & ~(is_dependent & is_tied)
+        has_changed = (((reached == 0) != (w == 0)).any()) & ~(is_dependent & is_tied)
 
         correlations = dot(fit.residual, rows.Z)
         excess = jnp.where(penalised & ~active, abs(correlations) - l1 / 2, -jnp.inf)
@@ -94,7 +94,7 @@ def _by_steps(rows: Triangle, l1: Array, l2: Array, w: Array, kept: Array) -> Ro
             fit._replace(w=jnp.where(stopped.any(), reached, fit.w), n_iter=s.fit.n_iter + 1),
             jnp.where(joins | ties & ~goes_on, jnp.sign(correlations), s.signs * ~stopped),
             s.free,
-            (s.barred | stopped) & ~frees_others,
+            (s.barred | stopped) & ~has_changed,
             jnp.where(goes_on, _STEPS, jnp.where(ties.any(), _TIES, _DONE)),
         )
 

@@ -83,7 +83,7 @@ def can_rank(problems: Problems, allowed: Array, winners: Array | None, pairs: b
     def in_part(part: Problem, _: Problem | None = None) -> Array:
         G = augmented(part)
         if winners is None:
-            return has_gap(G, allowed, limits(G).scores, part.rows)
+            return has_gap(G, allowed, limits(G).scores, part.operator)
         size = min(len(G), part.source.y.shape[-1])  # type: ignore[union-attr]
         is_sound = _around(G, part, allowed, winners, size)
         return is_sound & _pairs_are_sound(G[:-1, :-1], part, allowed[:-1]) if pairs else is_sound
@@ -106,7 +106,7 @@ def _around(G: Array, part: Problem, allowed: Array, winners: Array, size: int) 
     with_y = jnp.append(columns, len(G) - 1)
     near = G[with_y[:, None], with_y]
     fits = is_near.sum() < jnp.minimum(size, part.count - 1)
-    return fits & has_gap(near, is_near[with_y], least, lambda: part.rows().on(columns))
+    return fits & has_gap(near, is_near[with_y], least, lambda: part.rows().on(columns).operator())
 
 
 def _pairs_are_sound(xx: Array, part: Problem, allowed: Array) -> Array:

@@ -12,6 +12,7 @@ from jaxreg._core.folds import PADDING
 from jaxreg._core.moments import Rows
 from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.results import Fit
+from jaxreg._core.triangle import Triangle
 from jaxreg._penalized.fitting import fit_kernel, over_targets
 from jaxreg._penalized.model import Model
 
@@ -38,7 +39,8 @@ def fit_folds(
 
 def errors_of_problems(test: Problem, coefs: Array) -> Array:
     def error(test: Problem, coef: Array) -> Array:
-        squares = test.products.squared_errors(coef * test.x_scale / test.y_scale)
+        rows = test.source if isinstance(test.source, Triangle) else test.products
+        squares = rows.squared_errors(coef * test.x_scale / test.y_scale)
         return squares.sum() * test.y_scale**2 / test.weight
 
     def in_fold(test: Problem, coef: Array) -> Array:

@@ -13,11 +13,18 @@ from jaxreg._core.derivatives import nan_if
 from jaxreg._core.modes import Outcome
 from jaxreg._core.problem import Problems
 from jaxreg._core.results import Fit
+from jaxreg._core.sparse import is_sparse
 from jaxreg._core.status import Status
 from jaxreg._penalized import arguments
 from jaxreg._penalized.fits import elastic_net, lasso, ridge
 from jaxreg._penalized.model import Model
-from jaxreg._tuning.errors import Blocks, errors_of_rows, fit_folds, held_out_blocks
+from jaxreg._tuning.errors import (
+    Blocks,
+    errors_of_problems,
+    errors_of_rows,
+    fit_folds,
+    held_out_blocks,
+)
 from jaxreg._tuning.leave_one_out import left_out_loss
 
 _MODELS: dict[Any, Callable[..., Model]] = {
@@ -86,6 +93,9 @@ def validation_loss(
         problems, mode = arguments.held_out_problems(data), data.mode
         found = mode.call(_leave_one_out, problems, model, lam, fit_intercept=data.fit_intercept)
         return mode.checked(found).value
+    if is_sparse(data.rows.X) and data.folds is not None:
+        found = data.mode.call(_from_products, data.problems("scores"), model, lam)
+        return data.mode.checked(found).value
     # Rows spare the held-out cross-products, but a new number of them compiles.
     problems = data.problems("fits", keep_validation_rows=has_jax(data.validation))
     fits = data.mode.checked(data.mode.call(_fit_folds, problems, model, lam))
@@ -97,6 +107,14 @@ def _fit_folds(problems: Problems, model: Model, lam: Array) -> Outcome:
     assert problems.test is not None
     coefs, status = fit_folds(problems, model, lam, None)
     return Outcome(jnp.maximum(status, problems.test.status()).max(), coefs)
+
+
+@jax.jit
+def _from_products(problems: Problems, model: Model, lam: Array) -> Outcome:
+    assert problems.test is not None
+    fits = _fit_folds(problems, model, lam)
+    loss = errors_of_problems(problems.test, fits.value).mean()
+    return Outcome(fits.status, nan_if(fits.status != Status.OK, loss))
 
 
 @numpy_or_jit

@@ -10,6 +10,7 @@ from jaxreg._core import checks
 from jaxreg._core.arrays import take
 from jaxreg._core.groups import read_groups
 from jaxreg._core.results import Fit
+from jaxreg._core.source import Source
 from jaxreg._penalized import arguments
 from jaxreg._penalized.grid import read_grid
 from jaxreg._tuning.errors import held_out_blocks
@@ -93,8 +94,7 @@ def tune(
         )
     problems = arguments.held_out_problems(data)
     # Held-out cross-products would lose the digits of a close fit.
-    may_be_close = data.mode.dtype == np.float32 or problems.whole.source is not None
-    needs_rows = may_be_close and data.folds is not None and not data.is_wide
+    needs_rows = isinstance(problems.whole.source, Source) and problems.folds is not None
     blocks = held_out_blocks(data, problems) if needs_rows else None
     plan = Plan(scored_by, per_target, data.fit_intercept, group_count, optimizer, max_steps)
     tuned = data.run(
