@@ -82,7 +82,7 @@ def test_the_homotopy_needs_no_help(rows, x64):
     for seed in range(20):
         X, y = tied((rows, 40), seed) if seed % 2 else data((rows, 40), seed, 0.95)
         X, y = (a / np.linalg.norm(a, axis=0) for a in (X - X.mean(0), y - y.mean()))
-        w, sound = run(Products(X.T @ X, X.T @ y, 1.0), np.full(40, 0.5), lams, np.zeros(40), 40)
+        w, sound, _ = run(Products(X.T @ X, X.T @ y, 1.0), np.full(40, 0.5), lams, np.zeros(40), 40)
         assert sound.all()
         path = jaxreg.Path(np.zeros(30), None, lams, np.asarray(w), np.zeros(30), None)
         assert_path_optimal(path, X, y, 1)

@@ -97,8 +97,28 @@ def vmap_in_batches_unless_differentiated(f: Callable[[Any], Any]) -> Callable[[
     return wrapped
 
 
+def in_turn_on_a_cpu(f: Callable[..., Any]) -> Callable[..., Any]:
+    """For a LAPACK call that others may run beside, and that nothing differentiates.
+
+    In JAX 0.10 a batched one waits for the thread pool that it runs on, so a few at once deadlock.
+    """
+    return jax.custom_batching.sequential_vmap(f) if jax.default_backend() == "cpu" else f
+
+
+@jax.custom_batching.custom_vmap
+def _in_any_member(wanted: Array) -> Array:
+    return wanted
+
+
+@_in_any_member.def_vmap
+def _over_the_batch(count: int, batched: Any, wanted: Array) -> tuple[Array, bool]:
+    return _in_any_member(wanted.any()), False
+
+
 def only_if(wanted: Array, f: Callable[[Any], Any], value: Any) -> Any:
     """`f(value)` or `value`. Unlike a `cond`, it skips `f` under `vmap` if no member wants it."""
-    return jax.lax.while_loop(
-        lambda s: s[0], lambda s: (jnp.bool_(False), f(s[1])), (wanted, value)
-    )[1]
+
+    def run(value: Any) -> Any:
+        return jax.tree.map(functools.partial(jnp.where, wanted), f(value), value)
+
+    return jax.lax.cond(_in_any_member(jnp.asarray(wanted)), run, lambda value: value, value)

@@ -13,8 +13,8 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from scipy.linalg import lapack
 
-from jaxreg._core.arrays import Array, has_jax, namespace, outer
-from jaxreg._core.batches import only_if
+from jaxreg._core.arrays import Array, has_jax, namespace, outer, rounding
+from jaxreg._core.batches import in_turn_on_a_cpu, only_if
 from jaxreg._core.limits import limits
 from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.products import Products
@@ -29,7 +29,9 @@ def exceeds(G: Array, mask: Array, least: float) -> Array:
     if has_jax(G, mask):
         mask &= jnp.diag(G) > 0
         shifted = jnp.where(outer(mask, mask), G, 0) + jnp.diag(jnp.where(mask, -least, 1))
-        return jnp.isfinite(cholesky(shifted.astype(G.dtype))[-1, -1])
+        return in_turn_on_a_cpu(lambda M: jnp.isfinite(cholesky(M)[-1, -1]))(
+            shifted.astype(G.dtype)
+        )
     shifted = (G if mask.all() else G[mask][:, mask]).T.copy("F")
     diagonal = np.einsum("ii->i", shifted)
     diagonal += np.where(diagonal > 0, -least, 1)
@@ -53,7 +55,7 @@ def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Operator]) -
         # Two steps of inverse iteration. With this damping they leave, of a random vector, next to
         # nothing along eigenvalues above `least`. The rows show whether the rest is null.
         damping = threshold.max() ** 0.5 * least**0.75
-        solve = _damped_inverse(G * outer(used, used), damping)
+        solve = damped_inverse(G * outer(used, used), damping)
         start = np.random.default_rng(0).standard_normal(len(G)).astype(G.dtype)
         u = damping * solve(start * used)
         u -= solve(apply(u)[1])
@@ -68,10 +70,11 @@ def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Operator]) -
     return is_definite or by_the_rows(is_definite)
 
 
-def _damped_inverse(G: Array, damping: Array) -> Callable[[Array], Array]:
+def damped_inverse(G: Array, damping: Array) -> Callable[[Array], Array]:
     damped = G + damping * namespace(G).eye(len(G), dtype=G.dtype)
     if has_jax(damped):
-        return functools.partial(cho_solve, (cholesky(damped), True))
+        solve = in_turn_on_a_cpu(lambda root, b: cho_solve((root, True), b))
+        return functools.partial(solve, in_turn_on_a_cpu(cholesky)(damped))
     root = lapack.dpotrf(damped.T, lower=True, clean=False, overwrite_a=True)[0]
     return lambda b: lapack.dpotrs(root, b, lower=True)[0]
 
@@ -91,7 +94,7 @@ def is_close(w: Array, squared_error: Array, least: float) -> Array:
 def fits_closely(products: Products, least: float) -> Array:
     """For any target, by least squares."""
     xx, xy, yy = products
-    w = _damped_inverse(xx, least**2)(xy.T).T
+    w = damped_inverse(xx, max(least**2, rounding(xx)))(xy.T).T
     return (is_close(w, yy - (w * xy).sum(-1), least) & (yy > 0)).any()
 
 

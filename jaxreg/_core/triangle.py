@@ -7,7 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
-from jaxreg._core.arrays import Array, column_squares, dot, namespace
+from jaxreg._core.arrays import Array, column_squares, dot, has_jax, namespace, outer
+from jaxreg._core.batches import in_turn_on_a_cpu
 from jaxreg._core.limits import limits
 
 _BLOCK = 64
@@ -77,12 +78,20 @@ class Triangle(NamedTuple):
             count = -(-len(Z) // max(_BLOCK, 8 * d))
             padding = [(0, -len(Z) % count), (0, 0)]
             Z, Y = (xp.pad(M, padding).reshape(count, -1, M.shape[1]) for M in (Z, Y))
-            Q, R = xp.linalg.qr(Z)
+            Q, R = jax.vmap(_qr)(Z) if has_jax(Z) else xp.linalg.qr(Z)
             reached = dot(Q.mT, Y)
             unreached += column_squares(Y - dot(Q, reached)).sum(0)
             Z, Y = R.reshape(-1, d), reached.reshape(-1, Y.shape[-1])
         y = xp.vstack([Y, xp.sqrt(unreached)]).T.reshape(*self.y.shape[:-1], d + 1)
         return self._replace(Z=xp.pad(Z, [(0, 1), (0, 0)]), y=y)
+
+
+def _qr(A: Array) -> tuple[Array, Array]:
+    return in_turn_on_a_cpu(lambda A: jnp.linalg.qr(A))(A)
+
+
+def _inverse_of_r(A: Array) -> Array:
+    return solve_triangular(jnp.linalg.qr(A, mode="r"), jnp.eye(A.shape[1], dtype=A.dtype))
 
 
 def thresholds(noise: Array) -> Array:
@@ -117,8 +126,9 @@ def orthogonalise(rows: Triangle, l2: Array, mask: Array) -> Orthogonal:
 
     def inverse_factor(mask: Array, damping: Array) -> Array:
         extra = jnp.diag(jnp.where(mask, jnp.sqrt(l2 + damping**2), 1))
-        R = jnp.linalg.qr(jnp.vstack([rows.Z * mask, extra]), mode="r")
-        return solve_triangular(R, jnp.diag(mask).astype(R.dtype)) * mask[:, None]
+        return in_turn_on_a_cpu(_inverse_of_r)(jnp.vstack([rows.Z * mask, extra])) * outer(
+            mask, mask
+        )
 
     # Column j of R⁻¹ is the combination that leaves column j's residual, scaled to norm 1. With
     # damping, most of that norm lies in the extra rows exactly if the column is dependent.
@@ -146,7 +156,7 @@ def deflated(rows: Triangle) -> Triangle:
         return rows
     system = orthogonalise(rows._replace(noise=zeros), zeros, column_squares(rows.Z) > 0)
     basis = jnp.vstack([rows.Z * system.solved, jnp.diag(~system.solved)])
-    Q = jnp.linalg.qr(basis)[0][: len(rows.Z)] * system.solved
+    Q = _qr(basis)[0][: len(rows.Z)] * system.solved
     reached = dot(rows.y, Q)
     y = jnp.append(reached, jnp.linalg.norm(rows.y - dot(reached, Q.T), axis=-1, keepdims=True), -1)
     return rows._replace(Z=jnp.pad(dot(Q.T, rows.Z), [(0, 1), (0, 0)]), y=y, growth=system.growth)

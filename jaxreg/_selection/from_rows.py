@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, column_squares, largest
+from jaxreg._core.arrays import Array, column_squares, largest, rounding
 from jaxreg._core.batches import only_if, vmap_in_batches
-from jaxreg._core.guard import augmented, has_gap
+from jaxreg._core.guard import augmented, damped_inverse, has_gap
 from jaxreg._core.limits import limits
 from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.projection import Projected
@@ -95,10 +95,8 @@ def can_rank(problems: Problems, allowed: Array, winners: Array | None, pairs: b
 
 def _around(G: Array, part: Problem, allowed: Array, winners: Array, size: int) -> Array:
     least, own = limits(G).scores, largest(winners, size - 1)
-    block = restricted(G[own[:, None], own], winners[own]) + least**2 * jnp.eye(
-        len(own), dtype=G.dtype
-    )
-    coefs = jnp.linalg.solve(block, G[own] * winners[own, None])
+    solve = damped_inverse(restricted(G[own[:, None], own], winners[own]), rounding(G))
+    coefs = solve(G[own] * winners[own, None])
     pivots = jnp.diag(G) - (coefs * G[own]).sum(0)
     is_near = allowed & (jnp.diag(G) > 0) & ~(pivots > least * (1 + column_squares(coefs)))
     is_near = is_near.at[:-1].max(winners)
