@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg._core import checks, sparse
 from jaxreg._core.arrays import Array, has_jax, is_wide_integer, minus, numpy_or_jit, stacked, take
 from jaxreg._core.folds import Folds, make_folds, padded
-from jaxreg._core.guard import Purpose, with_triangles_if_needed
+from jaxreg._core.host_guard import Purpose, with_triangles_if_needed
 from jaxreg._core.modes import Mode
 from jaxreg._core.moments import Rows, moments
 from jaxreg._core.problem import (

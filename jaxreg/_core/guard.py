@@ -6,7 +6,6 @@ set of dummies, or a noiseless y, from columns that are nearly dependent.
 
 import functools
 from collections.abc import Callable
-from typing import Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,13 +14,10 @@ from scipy.linalg import lapack
 
 from jaxreg._core.arrays import Array, has_jax, namespace, outer, rounding
 from jaxreg._core.batches import in_turn_on_a_cpu, only_if
-from jaxreg._core.limits import limits
-from jaxreg._core.problem import Problem, Problems
+from jaxreg._core.problem import Problem
 from jaxreg._core.products import Products
 from jaxreg._core.sweep import cholesky
-from jaxreg._core.triangle import Operator, Triangle, thresholds
-
-Purpose = Literal["fits", "scores", "subsets"]  # of the products; scores are those of fits
+from jaxreg._core.triangle import Operator, thresholds
 
 
 def exceeds(G: Array, mask: Array, least: float) -> Array:
@@ -103,48 +99,3 @@ def augmented(problem: Problem) -> Array:
     (xx, xy, yy), xp = problem.products, namespace(problem.products)
     last = xp.concatenate([xy, yy[..., None]], -1)[..., None, :]
     return xp.concatenate([xp.concatenate([xx, xy[..., None]], -1), last], -2)
-
-
-@np.errstate(all="ignore")
-def with_triangles_if_needed(
-    problems: Problems, dtype: np.dtype, purpose: Purpose
-) -> Problems | None:
-    """From NumPy data. Sound problems then need no sources, and the others see few rows."""
-    whole, train, test, folds = problems
-    if not all(np.isfinite(p.x_scale).all() and p.weight.all() for p in problems[:3] if p):
-        return None
-    is_enough = functools.partial(_is_enough, dtype=dtype, purpose=purpose)
-    if is_enough(whole) and (not folds or problems.map_folds(lambda p, _: is_enough(p)).all()):
-        return None
-
-    def compressed(problem: Problem) -> Problem:
-        return problem._replace(source=problem.source and _of_fixed_height(problem.rows()))
-
-    whole = compressed(whole)
-    if folds:
-        return Problems(whole, *problems.map_folds(lambda *parts: tuple(map(compressed, parts))))
-    return Problems(whole, train and whole, test and compressed(test))
-
-
-def _is_enough(problem: Problem, dtype: np.dtype, purpose: Purpose) -> Array:
-    least = limits(np.empty(0, dtype)).fits
-    with_y = purpose != "fits" and not problem.y_scale.ndim
-    G = augmented(problem) if with_y else problem.products.xx
-    every = np.ones(len(G), bool)
-    if exceeds(G, every, least):
-        return purpose == "fits" or with_y or not fits_closely(problem.products, least)
-    if dtype == np.float32:  # in which ridge needs the rows even for exact dependence
-        return False
-    if purpose == "subsets":
-        return problem.count > len(G) and has_gap(G, every, least, problem.operator)
-    has_digits = columns_have_gap(problem, least)
-    return has_digits and (purpose == "fits" or not fits_closely(problem.products, least))
-
-
-def _of_fixed_height(rows: Triangle) -> Triangle:
-    """Padded to a power of 2 or to d + 1 rows, so that a new number of them seldom compiles."""
-    rows = rows.compressed()
-    height, d = rows.Z.shape
-    spare = (0, min(2 ** (height - 1).bit_length(), d + 1) - height)
-    y = np.pad(rows.y, [(0, 0)] * (rows.y.ndim - 1) + [spare])
-    return rows._replace(Z=np.pad(rows.Z, [spare, (0, 0)]), y=y)
