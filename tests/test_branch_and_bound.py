@@ -140,10 +140,9 @@ def test_huge_coefficients_win_nothing_by_their_rounding_error(solver):
         assert list(np.flatnonzero(selection.supports[3])) == [2, 3, D - 1]
         true_scores = [loop.score(np.flatnonzero(support)) for support in selection.supports[3:]]
         assert max(true_scores) <= loop.score([2, 3, D - 1]) * (1 + 1e-6)
-        assert selection.support[[2, 3, -1]].all()
+        assert selection.score <= loop.score([2, 3, D - 1]) * (1 + 1e-6)
         assert selection.size <= 5
-        assert selection.optimal[:2].all()
-        assert not selection.optimal[3:-1].all()
+        assert selection.optimal[: 2 if solver == "swap" else None].all()
 
 
 def test_huge_coefficients_do_not_flatter_held_out_scores():

@@ -7,10 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose
 
 import jaxreg
 from bench import numpy_baseline as baseline
+from bench.exact import Exact
 from bench.problems import make
 from tests.conftest import DATA
 from tests.helpers import SEARCHES, D, problem
@@ -142,3 +144,49 @@ def test_means_that_a_sample_of_rows_misses_cost_no_digits(hidden):
     if hidden != "nowhere":
         {"X": X, "y": y}[hidden][weight] += 1e6
     assert_allclose(jaxreg.ridge(X, y, 0, sample_weight=weight).coef, expected, atol=1e-10)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize("n", [10_000, 100_000])
+def test_dummies_stay_dependent_when_long_sums_round_one_way(form, n):
+    for seed in range(3):
+        rng = np.random.default_rng(seed)
+        level = rng.integers(0, 4, n)
+        y = level + rng.standard_normal(n)
+        fit = jaxreg.ridge(form(np.eye(4)[level]), y, 0, sample_weight=np.full(n, 0.1))
+        means = np.bincount(level, y) / np.bincount(level)
+        assert_allclose(fit.coef, means - means[3], atol=1e-10)
+
+
+def test_columns_that_are_nearly_dependent_in_one_fold_only():
+    X, y = with_near_duplicate(1e-8)
+    X[0, 1] += 0.02
+    parts = baseline.held_out_parts(X, y, cv=3)
+    exact = [Exact(*train[:2]) for train, _ in parts]
+    errors = [
+        e.error(e.least_squares(), *test[:2]) for e, (_, test) in zip(exact, parts, strict=True)
+    ]
+    assert_allclose(
+        jaxreg.fit_subsets(X, y, np.ones((1, D)), cv=3).scores, float(np.mean(errors)), 1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("gap", "array", "tolerance"), [(1e-10, np.asarray, 1e-4), (1e-3, jnp.asarray, 1e-2)]
+)
+def test_lam_max_beside_unpenalised_columns_that_are_nearly_dependent(gap, array, tolerance):
+    X, y = map(array, with_near_duplicate(gap))
+    exact = Exact(np.asarray(X), np.asarray(y))
+    residual = exact.y - exact.X @ exact.least_squares([0, 1])
+    found = jaxreg.lam_max(X, y, penalty_factor=1.0 * (np.arange(D) > 1))
+    assert_allclose(found, float(2 * abs(residual @ exact.X).max()), tolerance)
+
+
+@pytest.mark.parametrize("gap", [0.03, 0.008])
+def test_the_leave_one_out_slope_keeps_four_digits_in_float32(gap):
+    def loss(lam, X, y):
+        return jaxreg.validation_loss(jaxreg.ridge, lam, X, y, cv="loo")
+
+    lam, (X, y) = gap**2, in_float32(gap)
+    expected = (loss(1.001 * lam, X, y) - loss(0.999 * lam, X, y)) / (0.002 * lam)
+    assert_allclose(jax.grad(loss)(lam, jnp.asarray(X), jnp.asarray(y)), expected, 1e-4)

@@ -70,7 +70,7 @@ def test_the_optimality_conditions(kind, data, lam, has_duplicate):
 
 @pytest.mark.parametrize("search", SEARCHES)
 @seeded
-@given(data(), st.sampled_from([{}, {"cv": LABELS}]))
+@given(data(), st.sampled_from([{}, {"cv": 3}]))
 def test_searches_equal_the_plain_loop(search, data, options):
     assert_equals_plain_loop(search(*data, **options), search, *data, **options)
 

@@ -12,7 +12,7 @@ import numpy as np
 from jax.scipy.linalg import cho_solve
 from scipy.linalg import lapack
 
-from jaxreg._core.arrays import Array, has_jax, namespace, outer, rounding
+from jaxreg._core.arrays import Array, dot, has_jax, namespace, outer, rounding
 from jaxreg._core.batches import in_turn_on_a_cpu, only_if
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Products
@@ -35,7 +35,7 @@ def exceeds(G: Array, mask: Array, least: float) -> Array:
 
 
 def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Operator]) -> Array:
-    """Is each eigenvalue above `least` or truly zero, in every subset of `mask`?
+    """Is each eigenvalue above `least` or zero in both G and the rows, in every subset?
 
     G may have y as a last column. `rows` is called only if some eigenvalue is small.
     """
@@ -58,7 +58,8 @@ def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Operator]) -
         zero = xp.linalg.norm(threshold * u)
         # Without a column that plays a tiny part in a dependence, the others are nearly dependent.
         is_slight = (abs(u) > zero) & (abs(u) < least**0.5 / 2 * abs(u).max())
-        return (apply(u)[0] <= zero) & ~is_slight.any()
+        is_seen = xp.linalg.norm(dot(G, u) * used) <= rounding(G) / 2 * xp.linalg.norm(u)
+        return (apply(u)[0] <= zero) & is_seen & ~is_slight.any()
 
     is_definite = exceeds(G, mask, least)
     if has_jax(is_definite):

@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 from scipy.linalg import lapack
 
+from jaxreg._core.arrays import rounding
 from jaxreg._core.guard import augmented, columns_have_gap, exceeds, fits_closely, has_gap
 from jaxreg._core.limits import limits
 from jaxreg._core.problem import Problem, Problems
@@ -45,14 +46,16 @@ def _is_enough(problem: Problem, whole: Problem | None, dtype: np.dtype, purpose
     def matrix(problem: Problem) -> np.ndarray:
         return augmented(problem) if with_y else problem.products.xx
 
-    def rank(problem: Problem) -> int:
+    def rank(problem: Problem, tolerance: float) -> int:
         G = matrix(problem)
-        return lapack.dpstrf(G + np.diag(G.diagonal() == 0), tol=10 * least)[2]
+        return lapack.dpstrf(G + np.diag(G.diagonal() == 0), tol=tolerance)[2]
 
     G = matrix(problem)
     every = np.ones(len(G), bool)
     if exceeds(G, every, least) or (
-        whole and problem.count > len(G) and rank(problem) == rank(whole) < len(G)
+        whole
+        and problem.count > len(G)
+        and rank(problem, 10 * least) == rank(whole, 100 * rounding(G)) < len(G)
     ):
         return purpose == "fits" or with_y or not fits_closely(problem.products, least)
     if dtype == np.float32:  # in which ridge needs the rows even for exact dependence

@@ -13,7 +13,7 @@ from jaxreg._core.batches import vmap_in_batches_unless_differentiated
 from jaxreg._core.folds import PADDING
 from jaxreg._core.products import Products, by_target
 from jaxreg._core.row_sums import sum_over_rows, threads_for
-from jaxreg._core.sparse import is_sparse, without_offsets
+from jaxreg._core.sparse import cross_products, is_sparse, without_offsets
 
 _SAMPLED_ROWS = 64
 
@@ -134,7 +134,7 @@ def _sparse_moments(rows: Rows) -> Moments:
     weight, total = rows.weights()
     (X, offsets), (y, y_mean) = without_offsets(rows.X, weight), centre(rows.y, weight, total)
     wX, left = X.multiply(weight[:, None]).tocsr(), weight @ X / total
-    products = Products((wX.T @ X).toarray(), y.T @ wX, weighted_squares(rows.weight, y))
+    products = Products(cross_products(wX, X), y.T @ wX, weighted_squares(rows.weight, y))
     centred = products.with_row(left, 0 * y_mean.remainder, -total)
     return Moments((weight > 0).sum().astype(y.dtype), total, Mean(offsets, left), y_mean, centred)
 

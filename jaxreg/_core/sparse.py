@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse
 
 MOST_DENSE = 2**27  # entries: 1 GiB
+_LONGEST_SUM = 512
 is_sparse = scipy.sparse.issparse
 
 
@@ -47,3 +48,16 @@ def without_offsets(X: Any, weight: np.ndarray) -> tuple[Any, np.ndarray]:
     offsets[full] = anchor + weight @ (values - anchor) / weight.sum()
     ones = scipy.sparse.csr_array(np.ones((X.shape[0], 1)))
     return X - ones @ scipy.sparse.csr_array(offsets[None]), offsets
+
+
+def cross_products(A: Any, B: Any) -> np.ndarray:
+    """AᵀB, by halves, as rounding error piles up along a long sum unless it is of whole numbers."""
+    are_whole = all((M.data == M.data.round()).all() for M in (A, B))
+
+    def product(A: Any, B: Any) -> Any:
+        if are_whole or A.shape[0] <= _LONGEST_SUM:
+            return A.T @ B
+        half = A.shape[0] // 2
+        return product(A[:half], B[:half]) + product(A[half:], B[half:])
+
+    return product(A, B).toarray()

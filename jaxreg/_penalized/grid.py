@@ -9,8 +9,9 @@ import numpy as np
 
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array
+from jaxreg._core.batches import only_if
 from jaxreg._core.data import read_data
-from jaxreg._core.derivatives import nan_if
+from jaxreg._core.derivatives import nan_if, with_derivative_of
 from jaxreg._core.modes import Outcome
 from jaxreg._core.problem import Problem
 from jaxreg._core.status import Status, flag, worst
@@ -18,6 +19,7 @@ from jaxreg._penalized import arguments
 from jaxreg._penalized.fitting import over_targets
 from jaxreg._penalized.implicit import all_correlations
 from jaxreg._penalized.model import Model
+from jaxreg._penalized.polish import correlations_by_rows
 from jaxreg._penalized.quadratic import slack
 from jaxreg._penalized.solvers import least_squares
 from jaxreg._penalized.spectrum import halving_lams
@@ -79,12 +81,17 @@ def _lasso_top(problem: Problem, model: Model) -> tuple[Array, Array]:
     design, lam = problem.products, jnp.full_like(problem.y_scale, jnp.inf)
     q = penalty.at(design, lam)
     w, ruined = jnp.zeros_like(q.l1), jnp.bool_(False)
+    correlations, error = all_correlations(q, w), slack(w)
     if model.factor is not None or model.standardize:
         found = least_squares(problem, q.kept)
         w, ruined = found.w, found.ruined
-    correlations = abs(all_correlations(q, w))
-    counts = (penalty.l1 > 0) & (correlations > slack(w))
-    correlations += slack(w) * w.any()  # as another solver rounds that fit another way
+        correlations, error = all_correlations(q, w), slack(w)
+        if problem.source is not None:
+            *parts, first = jax.lax.stop_gradient((problem, penalty, lam, w, (correlations, error)))
+            exact, error = only_if(found.doubtful, lambda _: correlations_by_rows(*parts), first)
+            correlations = with_derivative_of(jnp.positive, exact, correlations)
+    counts = (penalty.l1 > 0) & (abs(correlations) > error)
+    correlations = abs(correlations) + error * w.any()  # as another solver rounds another way
     return jnp.where(counts, 2 * correlations / jnp.where(counts, penalty.l1, 1), 0).max(), ruined
 
 

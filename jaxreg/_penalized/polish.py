@@ -12,10 +12,10 @@ from jaxreg._core.limits import limits
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Factored
 from jaxreg._core.status import Status, flag
-from jaxreg._core.triangle import Triangle, deflated, orthogonalise, thresholds
+from jaxreg._core.triangle import Orthogonal, Triangle, deflated, orthogonalise, thresholds
 from jaxreg._penalized.model import Penalty
 from jaxreg._penalized.quadratic import Quadratic, Solution, slack
-from jaxreg._penalized.row_steps import solve_on_rows
+from jaxreg._penalized.row_steps import minimise, solve_on_rows
 
 _MOST_ROUNDS = 8
 _MOST_WIDE_COLUMNS = 1024  # or twice the rows, for a penalty that may use them all
@@ -95,6 +95,8 @@ def _polish(
 
         return map_in_batches(one, (lams, found, wanted), batch)
 
+    if (l2 := penalty.at(design, lams[:, None]).l2) is not None:
+        wanted &= ((l2 < least) & ~penalty.left_out).any(1)
     if not is_wide and len(lams) > 1:  # one test may then clear them all
         if penalty.l2 is None or only_to_score:
             wanted &= ~columns_have_gap(problem, least)
@@ -114,10 +116,8 @@ def _solve_again(
     l2 = jnp.zeros_like(w) if q.l2 is None else q.l2
 
     def solution(w: Array, ruined: Array, n_iter: Array) -> Solution:
-        n_iter, status = (
-            old.n_iter + n_iter * (old.n_iter > 0),
-            flag(Status.ILL_CONDITIONED, ruined),
-        )
+        n_iter = old.n_iter + n_iter * (old.n_iter > 0)
+        status = flag(Status.ILL_CONDITIONED, ruined)
         return Solution(w, jnp.zeros_like(old.gap), n_iter, status, jnp.bool_(True))
 
     if size == len(w):
@@ -146,12 +146,28 @@ def _solve_again(
     return jax.lax.while_loop(goes_on, next_round, start)[0]
 
 
-def solve_by_rows(problem: Problem, penalty: Penalty, lam: Array, w: Array, b: Array) -> Array:
-    """H⁻¹b on the support of a polished fit, as its derivative needs."""
+def _on_support(
+    problem: Problem, penalty: Penalty, lam: Array, w: Array
+) -> tuple[Triangle, Array, Array, Orthogonal]:
+    """For a polished fit: the rows, some columns that hold its support, their l2 and their system."""
     q, size = penalty.at(problem.products, lam), _size(problem, penalty)
     used = (w != 0) | (q.l1 == 0) & (problem.products.squares > 0)
     columns = jnp.sort(largest(jnp.where(w != 0, 2, used), size))
     l2 = jnp.zeros_like(w) if q.l2 is None else q.l2
     rows = problem.rows().compressed().with_noise_on((q.l1 == 0) & (l2 == 0))
-    system = orthogonalise(rows.on(columns), l2[columns], used[columns])
+    return rows, columns, l2[columns], orthogonalise(rows.on(columns), l2[columns], used[columns])
+
+
+def solve_by_rows(problem: Problem, penalty: Penalty, lam: Array, w: Array, b: Array) -> Array:
+    """H⁻¹b on the support, as a derivative needs."""
+    _, columns, _, system = _on_support(problem, penalty, lam, w)
     return jnp.zeros_like(b).at[columns].set(system.solve(b[columns]))
+
+
+def correlations_by_rows(
+    problem: Problem, penalty: Penalty, lam: Array, w: Array
+) -> tuple[Array, Array]:
+    """For a fit with no penalised column. Also their rounding error."""
+    rows, columns, l2, system = _on_support(problem, penalty, lam, w)
+    fit = minimise(rows.on(columns), system, l2, 0 * l2, w[columns])
+    return dot(fit.residual, rows.Z), 4 * fit.slack[None]

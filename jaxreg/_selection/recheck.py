@@ -28,6 +28,7 @@ def rechecked(
     ranks_all = is_ranked(allowed.at[d].set(True))
     if search is not None:
         again = functools.partial(run_each, search, request=request.on_rows)
+        ranks_all &= runs.optimal is None or runs.optimal.all()
         runs = again_if(~ranks_all, again, runs, problems, columns)
 
     first = tabulate(problems, columns, runs, request)
@@ -43,5 +44,6 @@ def rechecked(
     sizes = np.array(request.job.sizes)
     is_single = (sizes == 1) & (units.d == units.count)
     stands = (is_ranked(allowed) | is_single) & ~is_close(models.w, models.rss, limits(top).scores)
-    stands |= ranks_all | (sizes == 0) | (sizes == units.count) | (models.scores <= models.margins)
-    return runs._replace(optimal=runs.optimal & stands), table
+    stands |= ranks_all | (sizes == 0) | (sizes == units.count)
+    is_exact = (models.scores <= models.margins) & lack_digits & (not request.by_training)
+    return runs._replace(optimal=runs.optimal & stands | is_exact), table

@@ -115,7 +115,7 @@ def best_subset(
     except KeyboardInterrupt as stop:
         runs, vars(stop)["selection"] = supervisor.best_so_far(), None
         with contextlib.suppress(ValueError):  # which must not take the place of the interrupt
-            vars(stop)["selection"] = runs and call.run(problems, plan, runs)
+            vars(stop)["selection"] = runs and call._replace(on_rows=None).run(problems, plan, runs)
         stop.add_note("The best so far, if any, is this exception's attribute `selection`.")
         raise
     return _warn_if_unproven(call.run(problems, plan, supervisor.best_so_far()), must_prove)

@@ -10,12 +10,16 @@ from jax.scipy.linalg import solve_triangular
 from jaxreg._core.arrays import Array, column_squares, dot
 from jaxreg._core.batches import batch_size, map_batched, only_if
 from jaxreg._core.derivatives import nan_if, with_derivative_of
+from jaxreg._core.guard import exceeds
+from jaxreg._core.limits import limits
 from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.status import Status, flag, worst
+from jaxreg._core.sweep import cholesky
 from jaxreg._penalized.dual import Dual
 from jaxreg._penalized.held_out import leave_one_out_errors, needs_rows
 from jaxreg._penalized.linear import Primal, factorise
 from jaxreg._penalized.model import Model
+from jaxreg._penalized.quadratic import Quadratic
 
 _AGREEMENT = 1e-2
 
@@ -46,7 +50,7 @@ def _loss(
 ) -> tuple[Array, Array]:
     q = model.penalty(whole).at(whole.products, lam)
     system = factorise(q, q.kept)
-    residual, room = _residual_and_room(system, own, fit_intercept)
+    residual, room = _residual_and_room(system, own, q, whole.source is not None, fit_intercept)
     root = own.products.root
     room = jnp.where(root > 0, room, 1)
     errors = jnp.where(root > 0, residual / room / jnp.where(root > 0, root, 1), 0)
@@ -68,13 +72,26 @@ def _loss(
 
 
 def _residual_and_room(
-    system: Primal | Dual, own: Problem, fit_intercept: bool
+    system: Primal | Dual, own: Problem, q: Quadratic, may_be_ill: bool, fit_intercept: bool
 ) -> tuple[Array, Array]:
     """Left out, a row's error is its residual over its room, which is 1 − its leverage."""
     rows = own.products
+    assert q.l2 is not None
     if isinstance(system, Dual):
         unfitted = system.unfitted()
         return dot(unfitted, rows.y), jnp.diag(unfitted)
     Q = solve_triangular(system.root, (rows.Z * system.solved).T, lower=True)
+
+    def orthonormal(_: Array) -> Array:
+        """Factorising again in the first factor's basis squares no condition number."""
+        T = solve_triangular(jax.lax.stop_gradient(system.root), jnp.diag(solved), lower=True)
+        A = dot(T, rows.Z.T)
+        root = cholesky(dot(A, A.T) + dot(T * q.l2, T.T) + jnp.diag(1 - solved))
+        return solve_triangular(root, A, lower=True)
+
+    if may_be_ill:
+        solved = system.solved.astype(Q.dtype)
+        H = jax.lax.stop_gradient(system.products.xx + jnp.diag(q.l2))
+        Q = only_if(~exceeds(H, system.solved, limits(H).fits), orthonormal, Q)
     leverage = column_squares(Q) + fit_intercept * rows.root**2 / own.weight
     return rows.y - dot(dot(Q, rows.y), Q), 1 - leverage
