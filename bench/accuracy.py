@@ -74,7 +74,7 @@ def main():
         for key in band, name:
             tally[key][outcome] += 1
         if errors is None and condition <= 100:
-            print(f"refused {i}: {name}, {problem.shape}, condition {condition:.0e}")
+            print(f"refused {i}: {name}, {problem.shape}, condition {condition:.0e}", flush=True)
         for what, size, allowed in errors or ():
             largest[band][what] = max(size, largest[band].get(what, 0))
             if size > allowed and size / allowed == worst(errors):

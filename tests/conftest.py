@@ -1,8 +1,12 @@
 import os
+from importlib.metadata import version
 from pathlib import Path
 
 # Before NumPy loads: workers whose BLAS threads outnumber the cores slow each other twentyfold.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Most of the tests' time is compilation, which JAX 0.10's older code generator does in half.
+if version("jaxlib").startswith("0.10."):
+    os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 
 import jax
 import numpy as np

@@ -33,7 +33,7 @@ def with_near_duplicate(gap):
 
 
 def assert_is_least_squares(coef, X, y, tolerance):
-    expected, _ = baseline.least_squares(X.astype(float), y.astype(float), range(D))
+    expected = Exact(X, y).least_squares().astype(float)
     assert_allclose(coef, expected, atol=tolerance * abs(expected).max())
 
 

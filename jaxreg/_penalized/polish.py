@@ -149,7 +149,7 @@ def _solve_again(
 def _on_support(
     problem: Problem, penalty: Penalty, lam: Array, w: Array
 ) -> tuple[Triangle, Array, Array, Orthogonal]:
-    """For a polished fit: the rows, some columns that hold its support, their l2 and their system."""
+    """For a polished fit: the rows, columns that hold its support, their l2 and their system."""
     q, size = penalty.at(problem.products, lam), _size(problem, penalty)
     used = (w != 0) | (q.l1 == 0) & (problem.products.squares > 0)
     columns = jnp.sort(largest(jnp.where(w != 0, 2, used), size))

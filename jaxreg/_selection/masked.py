@@ -42,6 +42,7 @@ class Models(NamedTuple):
     w: Array
     rss: Array  # on the rows that gave w
     rank: Array
+    least_rank: Array  # on those rows or in any fold
     scores: Array
     score_se: Array | None  # over the folds
     margins: Array  # scores this close are tied
@@ -58,11 +59,11 @@ class Models(NamedTuple):
         least = limits(self.w).fits
         is_ill = least * self.inflation > self.rank**0.5
         is_close = least * self.errors > 8 * rounding(self.w) * self.scores
-        return is_ill | is_close | (self.rank < self.supports.sum(-1))
+        return is_ill | is_close | (self.least_rank < self.supports.sum(-1))
 
     def with_values_of(self, exact: "Models") -> "Models":
         """Derivatives stay those of cross-products, or are NaN where those lost the fit."""
-        is_lost = self.ruined | (self.rank != exact.rank)
+        is_lost = self.ruined | (self.rank != exact.rank) | (self.least_rank != exact.least_rank)
         mine = [
             nan_if(is_lost[:, None], self.w),
             *(nan_if(is_lost, a) for a in (self.rss, self.scores)),
@@ -159,10 +160,13 @@ def _by_sweeps(G: Scored, whole: Array | None, columns: Array, counts: Array) ->
         first = take(fits.value, 0)
         w, rss, rank, inflation = first if whole is None else fit(whole)
         inflation = jnp.maximum(inflation, in_folds)
+    least_rank = jnp.vstack([rank, fits.value.rank]).min(0)
     inside = jnp.arange(len(columns)) < counts[:, None]
     supports, w = _scattered(inside, columns, d), _scattered(w, columns, d)
     errors = margins + (0 if is_on_rows(G) else 8 * jnp.finfo(w.dtype).eps * (w**2).sum(1))
-    return Models(supports, w, jnp.maximum(rss, 0), rank, scores, se, margins, errors, inflation)
+    return Models(
+        supports, w, jnp.maximum(rss, 0), rank, least_rank, scores, se, margins, errors, inflation
+    )
 
 
 def fit_masks(G: Scored, whole: Array | None, masks: Array, width: int) -> Models:

@@ -143,6 +143,8 @@ def _fit_winners(G: Scored, whole: Array, job: Job, runs: Found) -> Models:
         scores=folds.scores.sum(0),
         score_se=standard_error(folds.scores),
         margins=folds.margins.sum(0),
+        errors=folds.errors.sum(0),
+        least_rank=jnp.minimum(models.least_rank, folds.least_rank.min(0)),
         inflation=jnp.maximum(models.inflation, folds.inflation.max(0)),
     )
 
