@@ -77,7 +77,7 @@ def main():
             print(f"refused {i}: {name}, {problem.shape}, condition {condition:.0e}", flush=True)
         for what, size, allowed in errors or ():
             largest[band][what] = max(size, largest[band].get(what, 0))
-            if size > allowed and size / allowed == worst(errors):
+            if size > allowed:
                 print(
                     f"WRONG {i}: {name}, {problem.shape}, condition {condition:.0e}: {what} off by "
                     f"{size:.1e}, with {allowed:.0e} allowed",

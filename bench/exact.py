@@ -18,6 +18,13 @@ def solve(A, b):
     return M[:, -1]
 
 
+def _centred(values):
+    """From the first row, so that a constant column becomes exactly zero."""
+    first, values = exactly(values[:1])[0], exactly(values)
+    mean = (values - first).mean(0)
+    return values - first - mean, first + mean
+
+
 class Exact:
     """Fits with an intercept, to the values of X and y as they are stored.
 
@@ -26,8 +33,7 @@ class Exact:
     """
 
     def __init__(self, X, y, strictness=1, counts_offsets=True):
-        self.x_mean, self.y_mean = exactly(X).mean(0), exactly(y).mean()
-        self.X, self.y = exactly(X) - self.x_mean, exactly(y) - self.y_mean
+        (self.X, self.x_mean), (self.y, self.y_mean) = _centred(X), _centred(y)
         eps, floor, most = (2.0**-52, 1e-12, 1.7e-7)
         if X.dtype == np.float32:
             eps, floor, most = 2.0**-23, 4e-6, 1e-3

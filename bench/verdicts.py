@@ -38,7 +38,7 @@ class Trial:
         self.X, self.y, *validation = map(array, problem[:4])
         self.validation, self.exact = tuple(validation), Exact(*problem[:2], strictness)
         self.eps, self.is_tall = float(np.finfo(problem.X.dtype).eps), len(self.X) > self.X.shape[1]
-        self.x_sd, self.y_sd = problem.X.std(0, float), problem.y.std(dtype=float)
+        self.x_sd, self.y_sd = (a.astype(float).std(0) for a in (self.exact.X, self.exact.y))
         self.Z = self.exact.X.astype(float) / self.x_sd.clip(1e-300) / len(self.X) ** 0.5
 
     def call(self, f, *args, **options) -> Any:
@@ -62,7 +62,7 @@ class Trial:
         w = self.scaled(exact_coef)
         used, size = abs(w) > 1e-30, max(np.linalg.norm(w), 1)
         extra = np.diag((l2 / len(self.X)) ** 0.5 / self.x_sd[used])
-        values = np.linalg.svd(np.vstack([self.Z[:, used], extra]), compute_uv=False)
+        values = np.linalg.svd(np.vstack([self.Z[:, used], extra]), compute_uv=False).clip(1e-30)
         growth, condition = 1 / values.min(initial=1), values.max(initial=1) / values.min(initial=1)
         if self.eps > 1e-10:
             is_mild = max(self.problem.condition, 0 if l2 else condition) <= 100
@@ -78,14 +78,16 @@ class Trial:
         allowed = self.allowed(exact_coef, 1e-8, l2)
         return Error("coefficients", size / max(abs(w).max(), 1), allowed)
 
-    def least_squares(self, coef, columns):
+    def least_squares(self, coef, columns, is_unique=True):
         """On the columns that it used, provided that the others depend on those."""
         if not np.isfinite(coef).all():
             raise Refused
         used = np.flatnonzero(coef)
         if all(self.exact.adds_nothing(j, used) for j in columns if not coef[j]):
-            return self.coefficients(coef, Exact(*self.problem[:2], 0).least_squares(used))
-        return self.coefficients(coef, self.exact.least_squares(columns))
+            exact = Exact(*self.problem[:2], 0).least_squares(used)
+        else:
+            exact = self.exact.least_squares(columns)
+        return self.coefficients(coef, exact, is_unique=is_unique)
 
     def excess(self, score, exact_score, exact_coef):
         """Relative, and less what rounding the data would do to a residual."""
@@ -128,7 +130,7 @@ def _penalties(kind, lam):
 def _penalised(t, kind, lam, coef):
     l1, l2 = _penalties(kind, lam)
     if not lam:
-        return t.least_squares(coef, range(len(coef)))
+        return t.least_squares(coef, range(len(coef)), kind == "ridge" or not _has_many_fits(t))
     is_unique = l2 > 0 or not _has_dependence(t)
     error = t.coefficients(coef, t.exact.fit(l1, l2), l2, is_unique)
     if error.size > error.allowed and l2 and t.is_tall:
@@ -137,9 +139,13 @@ def _penalised(t, kind, lam, coef):
     return error
 
 
+def _has_many_fits(t):
+    return not t.is_tall or (t.exact.least_squares() == 0).any()
+
+
 def _has_dependence(t):
     if t.is_tall:
-        return (t.exact.least_squares() == 0).any()
+        return _has_many_fits(t)
     twins = abs(t.Z.T @ t.Z) > 1 - (64 * t.eps) ** 2 - 1e-15
     return twins.sum() > len(twins)
 
@@ -196,8 +202,11 @@ def search(kind, held_out, t):
     if found.status or not np.isfinite(found.scores).all():
         raise Refused
 
+    if kind == "forward_selection":  # in which "earlier" means added earlier
+        models = [tuple(found.order[:size]) for size in range(len(models))]
+
     def true_score(columns):
-        return score(lambda e: e.least_squares(sorted(columns)))
+        return score(lambda e: e.least_squares(columns))
 
     errors = []
     for size, columns in enumerate(models):
@@ -205,18 +214,16 @@ def search(kind, held_out, t):
         if kind == "best_subset" and found.optimal[size]:
             rivals = itertools.combinations(range(d), size)
         elif kind == "forward_selection" and size:
-            rivals = [{*models[size - 1], j} for j in range(d) if j not in models[size - 1]]
+            rivals = [(*columns[:-1], j) for j in range(d) if j not in columns[:-1]]
         elif kind == "backward_selection" and size < most:
             rivals = itertools.combinations(models[size + 1], size)
-        coef, own = t.exact.least_squares(columns), true_score(columns)
+        best, leader = min((true_score(rival), rival) for rival in rivals)
+        own, (coef, leading) = true_score(columns), map(t.exact.least_squares, (columns, leader))
+        behind = min(t.excess(own, best, coef), t.excess(own, best, leading))
         errors += [
             t.least_squares(found.coefs[size], columns),
             t.score(found.scores[size], own, coef),
-            Error(
-                "winners",
-                t.excess(own, min(map(true_score, rivals)), coef),
-                t.allowed(coef, WINNERS),
-            ),
+            Error("winners", behind, t.allowed(coef, WINNERS)),
         ]
     return errors
 

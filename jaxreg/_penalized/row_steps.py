@@ -12,7 +12,7 @@ from jaxreg._core.triangle import Orthogonal, Triangle, orthogonalise, relative_
 from jaxreg._penalized.active_set import up_to_a_zero
 from jaxreg._penalized.quadratic import LEFT_OUT
 
-_CORRECTIONS = 6  # each gains the digits that the condition number leaves
+_CORRECTIONS = 7  # each gains the digits that the condition number leaves
 _STEPS_PER_COLUMN = 10
 
 
@@ -28,10 +28,11 @@ class RowFit(NamedTuple):
 def minimise(rows: Triangle, system: Orthogonal, l2: Array, pull: Array, w: Array) -> RowFit:
     """‖y − Zw‖² + Σ l2_j w_j² + 2 ⟨pull, w⟩, on the columns that `system` solves for."""
 
-    def corrected(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        w, residual = state[0], rows.y - dot(rows.Z, state[0])
+    def corrected(i: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        # The last ones go on from the residual that they have, free of the rounding of a large w.
+        w, residual, _ = state
+        residual = jnp.where(i < _CORRECTIONS - 2, rows.y - dot(rows.Z, w), residual)
         change = system.solve(dot(residual, rows.Z) - l2 * w - pull)
-        # This residual is that of the sum before rounding, which large coefficients would spoil.
         return w + change, residual - dot(rows.Z, change), change
 
     w, residual, change = jax.lax.fori_loop(
