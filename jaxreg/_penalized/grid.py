@@ -87,8 +87,10 @@ def _lasso_top(problem: Problem, model: Model) -> tuple[Array, Array]:
         w, ruined = found.w, found.ruined
         correlations, error = all_correlations(q, w), slack(w)
         if problem.source is not None:
-            *parts, first = jax.lax.stop_gradient((problem, penalty, lam, w, (correlations, error)))
-            exact, error = only_if(found.doubtful, lambda _: correlations_by_rows(*parts), first)
+            parts, first = jax.lax.stop_gradient((problem, penalty, lam, w)), (correlations, error)
+            exact, error = only_if(
+                found.doubtful, lambda _: correlations_by_rows(*parts), jax.lax.stop_gradient(first)
+            )
             correlations = with_derivative_of(jnp.positive, exact, correlations)
     counts = (penalty.l1 > 0) & (abs(correlations) > error)
     correlations = abs(correlations) + error * w.any()  # as another solver rounds another way

@@ -76,7 +76,8 @@ def _residual_and_room(
 ) -> tuple[Array, Array]:
     """Left out, a row's error is its residual over its room, which is 1 − its leverage."""
     rows = own.products
-    assert q.l2 is not None
+    l2 = q.l2
+    assert l2 is not None
     if isinstance(system, Dual):
         unfitted = system.unfitted()
         return dot(unfitted, rows.y), jnp.diag(unfitted)
@@ -86,12 +87,12 @@ def _residual_and_room(
         """Factorising again in the first factor's basis squares no condition number."""
         T = solve_triangular(jax.lax.stop_gradient(system.root), jnp.diag(solved), lower=True)
         A = dot(T, rows.Z.T)
-        root = cholesky(dot(A, A.T) + dot(T * q.l2, T.T) + jnp.diag(1 - solved))
+        root = cholesky(dot(A, A.T) + dot(T * l2, T.T) + jnp.diag(1 - solved))
         return solve_triangular(root, A, lower=True)
 
     if may_be_ill:
         solved = system.solved.astype(Q.dtype)
-        H = jax.lax.stop_gradient(system.products.xx + jnp.diag(q.l2))
+        H = jax.lax.stop_gradient(system.products.xx + jnp.diag(l2))
         Q = only_if(~exceeds(H, system.solved, limits(H).fits), orthonormal, Q)
     leverage = column_squares(Q) + fit_intercept * rows.root**2 / own.weight
     return rows.y - dot(dot(Q, rows.y), Q), 1 - leverage
