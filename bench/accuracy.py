@@ -47,13 +47,18 @@ def _ratio(error):
     return error.size / error.allowed
 
 
+def draw(seed, i):
+    rng = np.random.default_rng([seed, i])
+    problem = generate(rng)
+    names = [name for name, check in CHECKS.items() if problem.shape in check[1]]
+    return str(rng.choice(names)), problem
+
+
 def problems(seed, count, mode):
     for i in range(count):
-        rng = np.random.default_rng([seed, i])
-        problem = generate(rng)
-        name = rng.choice([name for name, check in CHECKS.items() if problem.shape in check[1]])
+        name, problem = draw(seed, i)
         if mode != "numpy" or "slope" not in name:  # a derivative is always in JAX's mode
-            yield i, str(name), problem
+            yield i, name, problem
 
 
 def main():

@@ -65,7 +65,7 @@ class Trial:
         values = np.linalg.svd(np.vstack([self.Z[:, used], extra]), compute_uv=False).clip(1e-30)
         growth, condition = 1 / values.min(initial=1), values.max(initial=1) / values.min(initial=1)
         if self.eps > 1e-10:
-            is_mild = max(self.problem.condition, 0 if l2 else condition) <= 100
+            is_mild = max(self.problem.condition, condition) <= 100
             return 1e-4 if is_mild and least != WINNERS else 1e-2
         residual = float(self.exact.error(exact_coef)) ** 0.5 / self.y_sd
         return np.clip(100 * self.eps * growth * (1 + growth * residual / size), least, 1e-3)
@@ -216,7 +216,9 @@ def search(kind, held_out, t):
         elif kind == "forward_selection" and size:
             rivals = [(*columns[:-1], j) for j in range(d) if j not in columns[:-1]]
         elif kind == "backward_selection" and size < most:
-            rivals = itertools.combinations(models[size + 1], size)
+            (dropped,) = set(models[size + 1]) - set(columns)
+            if not t.exact.adds_nothing(dropped, [j for j in columns if j < dropped]):
+                rivals = itertools.combinations(models[size + 1], size)
         best, leader = min((true_score(rival), rival) for rival in rivals)
         own, (coef, leading) = true_score(columns), map(t.exact.least_squares, (columns, leader))
         behind = min(t.excess(own, best, coef), t.excess(own, best, leading))

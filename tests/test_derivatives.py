@@ -228,9 +228,10 @@ def test_backward_scores_where_one_fold_has_a_dependent_column(case):
 
 
 @pytest.mark.parametrize("search", SEARCHES[:2])
-def test_a_ruined_size_spoils_no_other(search):
-    X, y = with_near_duplicate(5e-7)
-    assert search(X, y).scores[D] == np.inf
+@pytest.mark.parametrize(("gap", "is_ruined"), [(5e-7, False), (1.8e-12, True)])
+def test_a_size_without_derivatives_spoils_no_other(search, gap, is_ruined):
+    X, y = with_near_duplicate(gap)
+    assert (search(X, y).scores[D] == np.inf) == is_ruined
 
     def f(y, weight):
         found = search(X, y, sample_weight=weight)

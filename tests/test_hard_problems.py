@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from bench.accuracy import judge, worst
+from bench.accuracy import draw, judge, worst
 from bench.hard_problems import generate
 from bench.verdicts import CHECKS
 
@@ -25,3 +25,19 @@ def test_right_or_refused(name, shape, mode):
     limit = 1e8 if mode == "numpy" else 100
     refused = [p for p, found in zip(problems, errors, strict=True) if not found]
     assert sum(problem.condition < limit for problem in refused) <= (mode != "numpy")
+
+
+DELICATE = {
+    "leading columns of wide least squares near dependence": ("float32", 1, 3253),
+    "the same, with far more columns": ("float32", 1, 9296),
+    "a saturated LASSO whose next column is within rounding of its bound": ("float32", 1, 2419),
+    "a homotopy through a small eigenvalue": ("numpy", 1, 2441),
+    "dependent columns sharing a faint ridge penalty": ("numpy", 1, 4668),
+    "leave-one-out at a faint penalty on dependent columns": ("numpy", 1, 1526),
+}
+
+
+@pytest.mark.parametrize("case", DELICATE)
+def test_delicate_problems_are_answered(case):
+    mode, seed, i = DELICATE[case]
+    assert worst(judge(*draw(seed, i), mode, [seed, i, 0])) <= 1

@@ -10,7 +10,7 @@ import numpy as np
 from jaxreg._core import checks, sparse
 from jaxreg._core.arrays import Array, has_jax, is_wide_integer, minus, numpy_or_jit, stacked, take
 from jaxreg._core.folds import Folds, make_folds, padded
-from jaxreg._core.host_guard import Purpose, with_triangles_if_needed
+from jaxreg._core.host_guard import IsFaint, Purpose, with_triangles_if_needed
 from jaxreg._core.modes import Mode
 from jaxreg._core.moments import Rows, moments
 from jaxreg._core.problem import (
@@ -48,12 +48,14 @@ class Data(NamedTuple):
         result = self.mode.checked(result)
         return result if self.names is None else dataclasses.replace(result, columns=self.names)
 
-    def problems(self, purpose: Purpose, keep_validation_rows: bool = False) -> Problems:
+    def problems(
+        self, purpose: Purpose, keep_validation_rows: bool = False, is_faint: IsFaint | None = None
+    ) -> Problems:
         """With sources for those that may need their rows."""
         problems = self.reduced(keep_validation_rows)
         if not self.is_wide and not has_jax(problems):
-            with_sources = self._with_sources(problems)
-            return with_triangles_if_needed(with_sources, self.mode.dtype, purpose) or problems
+            needs = self.mode.dtype, purpose, is_faint
+            return with_triangles_if_needed(self._with_sources(problems), *needs) or problems
         problems = self._with_sources(problems)
         if self.origin is None:
             return problems

@@ -1,6 +1,7 @@
 """The guard for NumPy data, which runs before any kernel, so that sound data compiles no more."""
 
 import functools
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -15,18 +16,19 @@ from jaxreg._core.triangle import Triangle
 Purpose = Literal["fits", "scores", "subsets"]  # of the products; scores are those of fits
 
 
+# Whether an l2 penalty may be too small for products to share weight among dependent columns.
+IsFaint = Callable[[Problem], bool]
+
+
 @np.errstate(all="ignore")
 def with_triangles_if_needed(
-    problems: Problems, dtype: np.dtype, purpose: Purpose
+    problems: Problems, dtype: np.dtype, purpose: Purpose, is_faint: IsFaint | None
 ) -> Problems | None:
     """From NumPy data. Sound problems then need no sources, and the others see few rows."""
     whole, train, test, folds = problems
     if not all(np.isfinite(p.x_scale).all() and p.weight.all() for p in problems[:3] if p):
         return None
-    is_enough = functools.partial(_is_enough, dtype=dtype, purpose=purpose)
-    if is_enough(whole, None) and (
-        not folds or problems.map_folds(lambda p, _: is_enough(p, whole)).all()
-    ):
+    if _are_enough(problems, dtype, purpose, is_faint):
         return None
 
     def compressed(problem: Problem) -> Problem:
@@ -38,32 +40,38 @@ def with_triangles_if_needed(
     return Problems(whole, train and whole, test and compressed(test))
 
 
-def _is_enough(problem: Problem, whole: Problem | None, dtype: np.dtype, purpose: Purpose) -> bool:
-    """For a fold, `whole` has passed. Its dependences hold in the fold, and need no second look."""
-    least = limits(np.empty(0, dtype)).fits
-    with_y = purpose != "fits" and not problem.y_scale.ndim
+def _are_enough(
+    problems: Problems, dtype: np.dtype, purpose: Purpose, is_faint: IsFaint | None
+) -> bool:
+    whole, least = problems.whole, limits(np.empty(0, dtype)).fits
+    with_y = purpose != "fits" and not whole.y_scale.ndim
 
     def matrix(problem: Problem) -> np.ndarray:
         return augmented(problem) if with_y else problem.products.xx
 
-    def rank(problem: Problem, tolerance: float) -> int:
-        G = matrix(problem)
+    def rank(G: np.ndarray, tolerance: float) -> int:
         return lapack.dpstrf(G + np.diag(G.diagonal() == 0), tol=tolerance)[2]
 
-    G = matrix(problem)
-    every = np.ones(len(G), bool)
-    if exceeds(G, every, least) or (
-        whole
-        and problem.count > len(G)
-        and rank(problem, 10 * least) == rank(whole, 100 * rounding(G)) < len(G)
-    ):
-        return purpose == "fits" or with_y or not fits_closely(problem.products, least)
-    if dtype == np.float32:  # in which ridge needs the rows even for exact dependence
-        return False
-    if purpose == "subsets":
-        return problem.count > len(G) and has_gap(G, every, least, problem.operator)
-    has_digits = columns_have_gap(problem, least)
-    return has_digits and (purpose == "fits" or not fits_closely(problem.products, least))
+    @functools.cache
+    def rank_of_whole() -> int:
+        return rank(G := matrix(whole), 100 * rounding(G))
+
+    def is_enough(problem: Problem, _: Problem | None = None) -> bool:
+        G = matrix(problem)
+        every, has_rows = np.ones(len(G), bool), problem.count > len(G)
+        # The dependences of the whole, which has passed, hold in a fold with no second look.
+        if exceeds(G, every, least) or (
+            problem is not whole and has_rows and rank(G, 10 * least) == rank_of_whole() < len(G)
+        ):
+            return purpose == "fits" or with_y or not fits_closely(problem.products, least)
+        if dtype == np.float32 or (is_faint and is_faint(problem)):
+            return False
+        if purpose == "subsets":
+            return has_rows and has_gap(G, every, least, problem.operator)
+        has_digits = columns_have_gap(problem, least)
+        return has_digits and (purpose == "fits" or not fits_closely(problem.products, least))
+
+    return is_enough(whole) and (not problems.folds or problems.map_folds(is_enough).all())
 
 
 def _of_fixed_height(rows: Triangle) -> Triangle:

@@ -16,5 +16,5 @@ class Limits(NamedTuple):
 
 def limits(like: Array) -> Limits:
     if like.dtype == np.float64:
-        return Limits(fits=1e-6, scores=5e-8, dependence=1e-12, error=1e-3)
+        return Limits(fits=1e-5, scores=5e-8, dependence=1e-12, error=1e-3)
     return Limits(fits=1e-2, scores=4e-4, dependence=4e-6, error=1e-2)

@@ -147,6 +147,31 @@ def orthogonalise(rows: Triangle, l2: Array, mask: Array) -> Orthogonal:
     return jax.lax.while_loop(lambda state: state[2], next_pass, start)[0]
 
 
+def spanning(rows: Triangle, mask: Array) -> Array:
+    """The columns in `mask` that depend on no earlier ones, taken one by one.
+
+    Among more columns than rows, many are near the threshold, and `orthogonalise` would let those
+    that it drops explain later ones.
+    """
+    (n, d), threshold = rows.Z.shape, thresholds(rows.noise)
+
+    def candidates(state: tuple[Array, Array, Array]) -> Array:
+        residuals, coefficients, basis = state
+        is_new = column_squares(residuals) > threshold**2 + column_squares(coefficients)
+        return mask & is_new & (basis.cumsum() - basis == basis.sum()) & (basis.sum() < n)
+
+    def take_next(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        (residuals, coefficients, basis), j = state, candidates(state).argmax()
+        own, shares = residuals[:, j], dot(residuals[:, j], residuals)
+        shares /= shares[j]
+        recipe = coefficients[:, j].at[basis.sum()].set(threshold[j])
+        coefficients -= outer(recipe, shares)
+        return residuals - outer(own, shares), coefficients, basis | (jnp.arange(d) == j)
+
+    start = rows.Z, jnp.zeros_like(rows.Z), mask & False
+    return jax.lax.while_loop(lambda state: candidates(state).any(), take_next, start)[2]
+
+
 def deflated(rows: Triangle) -> Triangle:
     """Compressed rows in which a column that depends on others does so exactly.
 

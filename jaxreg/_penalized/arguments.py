@@ -8,6 +8,7 @@ import numpy as np
 from jaxreg._core import checks, sparse
 from jaxreg._core.arrays import Array, has_jax
 from jaxreg._core.data import Data, read_data
+from jaxreg._core.host_guard import IsFaint
 from jaxreg._core.problem import Problems
 from jaxreg._penalized.model import Model, Solver
 from jaxreg._penalized.working_sets import capacity
@@ -84,9 +85,9 @@ def read_held_out(
     return data, scored_by
 
 
-def held_out_problems(data: Data) -> Problems:
+def held_out_problems(data: Data, is_faint: IsFaint | None = None) -> Problems:
     """Without folds `train` is None, as it would be the whole."""
-    problems = data.problems("scores", keep_validation_rows=True)
+    problems = data.problems("scores", keep_validation_rows=True, is_faint=is_faint)
     return problems if data.folds is not None else problems._replace(train=None)
 
 

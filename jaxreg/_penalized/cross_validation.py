@@ -136,7 +136,7 @@ def _choose(
     data, scored_by = arguments.read_held_out(
         model, X, y, weight, fit_intercept, validation, cv, others=grid.lams
     )
-    problems = arguments.held_out_problems(data)
+    problems = arguments.held_out_problems(data, grid.is_faint(model))
     per_target = per_target and data.rows.y.ndim == 2
     options = {
         "scored_by": scored_by,

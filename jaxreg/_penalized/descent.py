@@ -87,9 +87,7 @@ def _exactly(
 
     def run(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         w, n_iter = finish(q, state[0], largest, steps) if solver == "auto" else state[:2]
-        correlations = q.correlations(w)
-        may_be_used = (w != 0) | (abs(correlations) >= q.l1 / 2 - slack(w))
-        system = factorise(q, may_be_used)
+        system = factorise(q, q.may_use(w, q.correlations(w), margin=1))
 
         def from_the_first_columns(w: Array) -> Array:
             """Where columns depend on each other, the minimum may be one of many."""

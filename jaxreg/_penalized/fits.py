@@ -7,6 +7,7 @@ from jaxreg._core.results import Fit
 from jaxreg._penalized import arguments, host_ridge
 from jaxreg._penalized.arguments import MAX_ITER, TOL
 from jaxreg._penalized.fitting import fit_kernel
+from jaxreg._penalized.grid import Grid
 from jaxreg._penalized.model import Model, Solver
 
 
@@ -107,4 +108,5 @@ def _fit(
     model, lam = arguments.split_lam(model, lam, data)
     if host_ridge.suits(data, model, lam) and (fit := host_ridge.fit_on_host(data, model, lam)):
         return data.finished(fit)
-    return data.run(fit_kernel, data.problems("fits").whole, model, lam, init)
+    problem = data.problems("fits", is_faint=Grid(lam, 1).is_faint(model)).whole
+    return data.run(fit_kernel, problem, model, lam, init)

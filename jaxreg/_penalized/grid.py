@@ -8,10 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, has_jax
 from jaxreg._core.batches import only_if
 from jaxreg._core.data import read_data
 from jaxreg._core.derivatives import nan_if, with_derivative_of
+from jaxreg._core.host_guard import IsFaint
 from jaxreg._core.modes import Outcome
 from jaxreg._core.problem import Problem
 from jaxreg._core.status import Status, flag, worst
@@ -25,6 +26,7 @@ from jaxreg._penalized.solvers import least_squares
 from jaxreg._penalized.spectrum import halving_lams
 from jaxreg._penalized.working_sets import capacity
 
+_FAINT = 1e-7  # an l2 under which rounding error has a say in how dependent columns share weight
 _LEAST_L1_RATIO = 1e-3  # for the top of a grid, which would otherwise go to inf
 
 
@@ -125,6 +127,26 @@ class Grid:
             bottom = least * jnp.where(is_wide, 1e-2, 1e-3)
         ratio = bottom / top if self.min_ratio is None else self.min_ratio
         return top * ratio ** np.linspace(0, 1, self.count, dtype=top.dtype)
+
+    def is_faint(self, model: Model) -> IsFaint:
+        """For NumPy data. The end of a default grid is bounded roughly, from below."""
+
+        def test(problem: Problem) -> bool:
+            if model.kind == "lasso" or has_jax(self.lams, model):
+                return model.kind != "lasso"
+            l1, l2, _ = model.penalty(problem := problem.first_target())
+            counts = (l2 > 0) & (problem.products.squares > 0)
+            if not counts.any():
+                return False
+            if self.lams is not None:
+                lam = self.lams[self.lams > 0].min(initial=np.inf)
+            elif l1 is None:
+                lam = min(1e-4, self.min_ratio or 1) / l2[counts].max()
+            else:
+                lam = (self.min_ratio or 1e-3) * (abs(problem.products.xy) / l1)[counts].max()
+            return not lam * l2[counts].min() > _FAINT
+
+        return test
 
 
 def read_grid(lams: Any, n_lams: Any, lam_min_ratio: Any) -> Grid:

@@ -114,5 +114,5 @@ def is_optimal(q: Quadratic, w: Array, correlations: Array, tol: Array) -> Array
 
 def has_ties(q: Quadratic, w: Array, correlations: Array) -> Array:
     """For each point: might an unused column enter, for all that cross-products can tell?"""
-    is_tied = (w == 0) & (abs(correlations) >= q.l1 / 2 - 64 * slack(w)) & (q.design.squares > 0)
+    is_tied = (w == 0) & q.may_use(w, correlations) & (q.design.squares > 0)
     return is_tied.any(-1) & (w != 0).any(-1)

@@ -151,7 +151,7 @@ def _path(
             f"Use fewer penalties or targets at a time, or {model.kind}_cv, which keeps no path."
         )
     most = np.float64(d if max_features is None else min(max_features, d))
-    problem = data.problems("fits").whole
+    problem = data.problems("fits", is_faint=grid.is_faint(model)).whole
     path = data.mode.call(_path_kernel, problem, model, grid, relax, most)
     if data.mode.on_host and max_features is not None:
         path = _shortened(path, axis=0 if relax is None else relax.ndim)

@@ -1,6 +1,7 @@
 """Solving again from the rows, for the fits whose cross-products lack the digits."""
 
 import functools
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,7 @@ from jaxreg._core.products import Factored
 from jaxreg._core.status import Status, flag
 from jaxreg._core.triangle import Orthogonal, Triangle, deflated, orthogonalise, thresholds
 from jaxreg._penalized.model import Penalty
-from jaxreg._penalized.quadratic import Quadratic, Solution, slack
+from jaxreg._penalized.quadratic import Quadratic, Solution
 from jaxreg._penalized.row_steps import minimise, solve_on_rows
 
 _MOST_ROUNDS = 8
@@ -71,9 +72,7 @@ def _polish(
     def is_ill(point: tuple[Array, Array, Array]) -> Array:
         def test(_: Array) -> Array:
             q, w = penalty.at(design, point[0]), point[1]
-            may_be_used = q.kept
-            if penalty.l1 is not None:
-                may_be_used = (w != 0) | (abs(q.correlations(w)) >= q.l1 / 2 - 64 * slack(w))
+            may_be_used = q.kept if penalty.l1 is None else q.may_use(w, q.correlations(w))
             columns = largest(may_be_used, size) if is_wide else slice(None)
             H = design.on(columns).multiplied_out().xx if is_wide else design.xx
             H += 0 if q.l2 is None else jnp.diag(q.l2[columns] * (jnp.diag(H) > 0))
@@ -108,6 +107,14 @@ def _polish(
     return only_if(wanted.any(), again, found)
 
 
+class _Round(NamedTuple):
+    found: Solution
+    w: Array
+    excess: Array  # of each column's correlation over its bound
+    is_open: Array
+    number: Array
+
+
 def _solve_again(
     rows: Triangle, q: Quadratic, old: Solution, size: int, is_ridge: bool
 ) -> Solution:
@@ -124,26 +131,26 @@ def _solve_again(
         fit = solve_on_rows(rows, q.l1, l2, w, is_ridge)
         return solution(fit.w, fit.ruined, fit.n_iter)
 
-    def next_round(
-        state: tuple[Solution, Array, Array, Array],
-    ) -> tuple[Solution, Array, Array, Array]:
-        _, w, excess, count = state
-        columns = jnp.sort(largest(jnp.where(w != 0, jnp.inf, excess), size))
-        part = solve_on_rows(rows.on(columns), q.l1[columns], l2[columns], w[columns], is_ridge)
+    def next_round(s: _Round) -> _Round:
+        columns = jnp.sort(largest(jnp.where(s.w != 0, jnp.inf, s.excess), size))
+        part = solve_on_rows(rows.on(columns), q.l1[columns], l2[columns], s.w[columns], is_ridge)
         noise = jnp.where(q.l1 == 0, 8 * thresholds(rows.noise), limits(w).dependence) * part.norm
-        excess = abs(dot(part.residual, rows.Z)) - q.l1 / 2 - noise - part.slack
-        w, excess = jnp.zeros_like(w).at[columns].set(part.w), excess.at[columns].min(0)
-        return solution(w, part.ruined | (excess > 0).any(), part.n_iter), w, excess, count + 1
+        excess = abs(dot(part.residual, rows.Z)) - q.l1 / 2
+        outside = excess.at[columns].set(-jnp.inf)
+        is_short = (outside > noise + part.slack).any()
+        # A column that is only near its bound may matter too, which a round with it will show.
+        is_open = is_short | ((outside > -part.slack) & (q.l1 > 0)).any()
+        new = jnp.zeros_like(w).at[columns].set(part.w)
+        excess = jnp.where(q.l1 > 0, excess, excess - noise - part.slack)
+        found = solution(new, part.ruined | is_short, part.n_iter)
+        return _Round(found, new, excess, is_open, s.number + 1)
 
-    def goes_on(state: tuple[Solution, Array, Array, Array]) -> Array:
+    def goes_on(s: _Round) -> Array:
         """With more columns in use than can be solved for, the first answer stands or falls."""
-        _, w, excess, count = state
-        return (
-            ((count == 0) | (excess > 0).any()) & (count < _MOST_ROUNDS) & ((w != 0).sum() < size)
-        )
+        return s.is_open & (s.number < _MOST_ROUNDS) & ((s.w != 0).sum() < size)
 
-    start = old, w, abs(q.correlations(w)) - q.l1 / 2, 0
-    return jax.lax.while_loop(goes_on, next_round, start)[0]
+    start = _Round(old, w, abs(q.correlations(w)) - q.l1 / 2, jnp.bool_(True), jnp.int32(0))
+    return jax.lax.while_loop(goes_on, next_round, start).found
 
 
 def _on_support(

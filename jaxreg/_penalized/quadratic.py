@@ -46,6 +46,10 @@ class Quadratic(NamedTuple):
         inside = abs(correlations - jnp.sign(w) * self.l1 / 2)
         return jnp.where(w != 0, inside, abs(correlations) - self.l1 / 2) - slack(w)
 
+    def may_use(self, w: Array, correlations: Array, margin: int = 64) -> Array:
+        """The columns in the model, and those within `margin` rounding errors of their bound."""
+        return (w != 0) | (abs(correlations) >= self.l1 / 2 - margin * slack(w))
+
     def gap(self, w: Array, correlations: Array) -> Array:
         """The duality gap at the residual, shrunk until it is dual feasible.
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, column_squares, dot
 from jaxreg._core.limits import limits
-from jaxreg._core.triangle import Orthogonal, Triangle, orthogonalise, relative_error
+from jaxreg._core.triangle import Orthogonal, Triangle, orthogonalise, relative_error, spanning
 from jaxreg._penalized.active_set import up_to_a_zero
 from jaxreg._penalized.quadratic import LEFT_OUT
 
@@ -52,7 +52,10 @@ def minimise(rows: Triangle, system: Orthogonal, l2: Array, pull: Array, w: Arra
 def solve_on_rows(rows: Triangle, l1: Array, l2: Array, w: Array, is_ridge: bool) -> RowFit:
     """Minimise ‖y − Zw‖² + Σ l1_j |w_j| + Σ l2_j w_j², from w."""
     kept = (l1 < LEFT_OUT) & (column_squares(rows.Z) > 0)
-    rows = rows.with_noise_on((l1 == 0) & (l2 == 0))
+    free = (l1 == 0) & (l2 == 0)
+    rows = rows.with_noise_on(free)
+    if len(rows.Z) <= len(w):
+        kept &= ~free | spanning(rows, kept & free)
     if is_ridge:
         return minimise(rows, orthogonalise(rows, l2, kept), l2, 0 * w, w)
     return _by_steps(rows, l1, l2, w * kept, kept)
@@ -88,7 +91,8 @@ def _by_steps(rows: Triangle, l1: Array, l2: Array, w: Array, kept: Array) -> Ro
 
         correlations = dot(fit.residual, rows.Z)
         excess = jnp.where(penalised & ~active, abs(correlations) - l1 / 2, -jnp.inf)
-        violation = jnp.where(s.barred, 0, excess - fit.slack)
+        # Even within rounding error a column tries, as the slope along a dependence is known well.
+        violation = jnp.where(s.barred, 0, excess)
         joins = ~stopped.any() & (violation > 0) & (jnp.arange(len(w)) == violation.argmax())
         goes_on, ties = (stopped | joins).any(), excess >= -fit.slack
         return _State(

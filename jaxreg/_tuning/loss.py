@@ -17,6 +17,7 @@ from jaxreg._core.sparse import is_sparse
 from jaxreg._core.status import Status
 from jaxreg._penalized import arguments
 from jaxreg._penalized.fits import elastic_net, lasso, ridge
+from jaxreg._penalized.grid import Grid
 from jaxreg._penalized.model import Model
 from jaxreg._tuning.errors import (
     Blocks,
@@ -90,7 +91,7 @@ def validation_loss(
     )
     model, lam = arguments.split_lam(model, lam, data)
     if scored_by == arguments.LEAVE_ONE_OUT:
-        problems, mode = arguments.held_out_problems(data), data.mode
+        problems, mode = arguments.held_out_problems(data, Grid(lam, 1).is_faint(model)), data.mode
         found = mode.call(_leave_one_out, problems, model, lam, fit_intercept=data.fit_intercept)
         return mode.checked(found).value
     if is_sparse(data.rows.X) and data.folds is not None:

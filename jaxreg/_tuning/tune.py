@@ -92,7 +92,7 @@ def tune(
             f"max_steps of {max_steps:,} for {count:,} penalties would pass the history's limit of "
             f"{_MOST_HISTORY:,} entries. Lower it, or use fewer groups or targets at a time."
         )
-    problems = arguments.held_out_problems(data)
+    problems = arguments.held_out_problems(data, grid.is_faint(model))
     # Held-out cross-products would lose the digits of a close fit.
     needs_rows = isinstance(problems.whole.source, Source) and problems.folds is not None
     blocks = held_out_blocks(data, problems) if needs_rows else None
