@@ -16,7 +16,7 @@ from bench.timing import once, readable, warm
 
 
 def report(workload):
-    """Print one workload's rows, and return whether all the answers agreed."""
+    """Print one workload's rows, and return our time and whether all the answers agreed."""
     first, ours = once(workload.ours), warm(workload.ours)
 
     def gap(run):
@@ -48,7 +48,7 @@ def report(workload):
             flush=True,
         )
         time.sleep(0.3)  # let the rival's idle threads stop spinning
-    return agreed
+    return ours.seconds, agreed
 
 
 def main():
@@ -68,7 +68,7 @@ def main():
         penalized.jobs(arguments.seed),
         derivatives.jobs(arguments.seed),
     )
-    agreed = [report(job) for job in jobs if arguments.only in job.name]
+    agreed = [report(job)[1] for job in jobs if arguments.only in job.name]
     if not agreed:
         parser.error(f"no job has {arguments.only!r} in its name")
     sys.exit(not all(agreed))

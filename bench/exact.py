@@ -75,8 +75,13 @@ class Exact:
         return self._basis(tuple(range(self.X.shape[1]) if columns is None else columns))[3]
 
     def adds_nothing(self, j, columns):
-        vectors, recipes, *_ = self._basis(tuple(columns))
-        return len(vectors) == len(self.y) - 1 or not self._leftover(j, vectors, recipes)[2]
+        """To all of `columns`, none of which counts as dependent."""
+        vectors, recipes = [], []
+        for column in columns:
+            vector, recipe, _ = self._leftover(column, vectors, recipes)
+            if vector.any():
+                vectors, recipes = [*vectors, vector], [*recipes, recipe]
+        return len(vectors) >= len(self.y) - 1 or not self._leftover(j, vectors, recipes)[2]
 
     def error(self, w, X=None, y=None):
         """The mean squared error, on the training rows unless others are given."""

@@ -139,6 +139,34 @@ def sklearn_lasso_cv(X, y, lams, cv, tol):
     return warm(lambda: model.fit(X, y).mse_path_.mean(1))
 
 
+def ridge_per_target_in(library, X, Y, lams, folds, on_gpu):
+    """By one eigendecomposition for each fold, in NumPy or PyTorch. The answer is the scores."""
+    xp = _module(library)
+    place = {"device": "cuda"} if on_gpu else {}
+    X, Y, lams = (xp.asarray(a, **place) for a in (X, Y, lams))
+
+    def decomposed(X, Y):
+        Z = X - X.mean(0)
+        values, V = xp.linalg.eigh(Z.T @ Z)
+        return values[:, None], V, V.T @ (Z.T @ (Y - Y.mean(0)))
+
+    def run():
+        scores = 0
+        for test in np.array_split(np.arange(len(X)), folds):
+            train = np.delete(np.arange(len(X)), test)
+            values, V, pulls = decomposed(X_fit := X[train], Y_fit := Y[train])
+            A, B = (X[test] - X_fit.mean(0)) @ V, Y[test] - Y_fit.mean(0)
+            errors = [((A @ (pulls / (values + lam)) - B) ** 2).mean(0) for lam in lams]
+            scores = scores + xp.stack(errors) / folds
+        values, V, pulls = decomposed(X, Y)
+        coefs = V @ (pulls / (values + lams[scores.argmin(0)]))
+        float(coefs[0, 0])  # which waits for the device
+        return scores
+
+    seconds, scores, _ = warm(run)
+    return Run(seconds, np.asarray(xp.asarray(scores, device="cpu")))
+
+
 def jaxopt_l1(loss, w0, tol, stepsize=0.0):
     """A function of `args`, whose last is the penalty. A `stepsize` of 0 means backtracking."""
     jaxopt = _module("jaxopt")

@@ -112,16 +112,16 @@ def _targets(seed):
     yield Workload("ridge_cv, leave-one-out, 2,000 targets", ours, rivals, _coef_difference)
 
 
-def _batches(seed):
+def batches(seed, count=2000):
     """From JAX arrays in float32, where the rivals get float32 too."""
     Xs, ys = map(
-        np.float32, zip(*(make(200, 50, 5, seed=[seed, i]) for i in range(2000)), strict=True)
+        np.float32, zip(*(make(200, 50, 5, seed=[seed, i]) for i in range(count)), strict=True)
     )
     lams = 0.02 * np.abs((ys - ys.mean(1, keepdims=True))[:, None] @ Xs).max(
         (1, 2)
     )  # lam_max / 100
     problems, arrays = list(zip(Xs, ys, lams, strict=True)), list(map(jnp.asarray, (Xs, ys, lams)))
-    name = "2,000 problems of 200 x 50 under vmap"
+    name = f"{count:,} problems of 200 x 50 under vmap"
 
     ours = partial(jax.jit(jax.vmap(jaxreg.lasso)), *arrays)
     rivals = {
@@ -150,7 +150,7 @@ def jobs(seed):
     yield _ridge(*tall, 1.5)
     yield from _cross_validations(*small)
     yield from _targets(seed)
-    yield from _batches(seed)
+    yield from batches(seed)
     yield _path(*data(1000, 200, 20, rho=0.9), None, ratio=0.5)
     yield _path(*data(200, 5000, 20), None, ratio=0.5)
     widest = data(200, 100_000, 20)

@@ -217,7 +217,7 @@ def search(kind, held_out, t):
             rivals = [(*columns[:-1], j) for j in range(d) if j not in columns[:-1]]
         elif kind == "backward_selection" and size < most:
             (dropped,) = set(models[size + 1]) - set(columns)
-            if not t.exact.adds_nothing(dropped, [j for j in columns if j < dropped]):
+            if t.exact.least_squares(models[size + 1])[dropped]:  # dependent columns go first
                 rivals = itertools.combinations(models[size + 1], size)
         best, leader = min((true_score(rival), rival) for rival in rivals)
         own, (coef, leading) = true_score(columns), map(t.exact.least_squares, (columns, leader))

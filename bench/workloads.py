@@ -92,21 +92,20 @@ def _leaps(method, largest):
     return {"leaps": partial(peers.in_r, "leaps", method, largest)}
 
 
-def searches(seed):
-    def every(d):
-        return {size: math.comb(d, size) for size in range(d + 1)}
+def all_subsets(d, seed, target=None, others=None, **options):
+    name = f"all 2^{d} subsets" + ", 5-fold CV" * ("cv" in options)
+    data, counts = make(1000, d, d // 4, seed=seed), {k: math.comb(d, k) for k in range(d + 1)}
+    return _search(name, jaxreg.best_subset, *data, counts, others or {}, target, **options)
 
+
+def searches(seed):
     best, forward, backward = (
         jaxreg.best_subset,
         jaxreg.forward_selection,
         jaxreg.backward_selection,
     )
-    data = make(1000, 26, 6, seed=seed)
-    yield _search(
-        "all 2^26 subsets", best, *data, every(26), _leaps("exhaustive", 26), (BATCHED, 500)
-    )
-    data = make(1000, 22, 5, seed=seed)
-    yield _search("all 2^22 subsets, 5-fold CV", best, *data, every(22), {}, (BATCHED, 150), cv=5)
+    yield all_subsets(26, seed, (BATCHED, 500), _leaps("exhaustive", 26))
+    yield all_subsets(22, seed, (BATCHED, 150), cv=5)
     data, counts = make(1000, 100, 25, seed=seed), {5: math.comb(100, 5)}
     yield _search("best 5 of 100", best, *data, counts, _leaps("exhaustive", 5), (BATCHED, 50), k=5)
 

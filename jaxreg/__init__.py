@@ -1,7 +1,9 @@
 """Regularised least squares and exact feature selection in JAX: jitted, batched, differentiable."""
 
+from jaxreg._core.moments import Moments
 from jaxreg._core.results import CrossValidated, Fit, Path, Selection, SubsetFits
 from jaxreg._core.status import ConvergenceWarning, Status
+from jaxreg._core.streaming import moments
 from jaxreg._penalized.cross_validation import elastic_net_cv, lasso_cv, ridge_cv
 from jaxreg._penalized.fits import elastic_net, lasso, ridge
 from jaxreg._penalized.grid import lam_max
@@ -19,6 +21,7 @@ __all__ = [
     "CrossValidated",
     "Fit",
     "Minimum",
+    "Moments",
     "Path",
     "Selection",
     "Status",
@@ -35,6 +38,7 @@ __all__ = [
     "lasso",
     "lasso_cv",
     "lasso_path",
+    "moments",
     "proximal_gradient",
     "ridge",
     "ridge_cv",

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import jaxreg
-from tests.helpers import N
+from tests.helpers import D, N
 
 LABELS = np.arange(N) % 3
 
@@ -24,7 +24,7 @@ def _loss(X, y, **options):
 
 
 def _all_columns(X, y, **options):
-    return jaxreg.fit_subsets(X, y, np.ones((1, np.shape(X)[1])), **options)
+    return jaxreg.fit_subsets(X, y, np.ones((1, D if y is None else np.shape(X)[1])), **options)
 
 
 _CALLS = {

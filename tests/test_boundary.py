@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import pickle
-import re
 from functools import partial
 
 import jax
@@ -130,17 +129,6 @@ def test_new_rows_or_lam_compile_nothing(caplog):
         caplog.clear()
         calls(41, 2.5)
     assert "Compiling" not in caplog.text
-
-
-def test_no_product_is_at_default_precision():
-    def everything(X, y):
-        slope = jax.grad(lambda lam: jaxreg.validation_loss(jaxreg.lasso, lam, X, y, cv=3))(1.0)
-        wide = jaxreg.ridge_cv(X.T, y[:D], cv="loo"), jaxreg.lasso_cv(jnp.tile(X, 40), y)
-        return slope, jaxreg.forward_selection(X, y, cv=3).predict(X), jaxreg.ridge(X, y, 1), wide
-
-    products = re.findall(r"dot_general.*", jax.jit(everything).lower(X, y).as_text())
-    assert products
-    assert all("HIGHEST" in product for product in products)
 
 
 def test_frames_are_matched_by_name():

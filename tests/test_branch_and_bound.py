@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxreg
 from bench import numpy_baseline as baseline
 from bench.problems import make
+from jaxreg._core.platforms import CPU
 from jaxreg._selection import crew, relaxation, supervision
 from jaxreg._selection.branch_and_bound import BranchAndBound
 from jaxreg._selection.units import Units
@@ -78,7 +79,7 @@ def incumbents(request, monkeypatch):
     if request.param == "random":
         monkeypatch.setattr(crew, "_start", poorly)
         monkeypatch.setattr(supervision, "_steps", lambda per_step, seconds: 3)
-        monkeypatch.setattr("os.cpu_count", lambda: 3)
+        monkeypatch.setattr(crew, "platform", lambda: CPU._replace(threads=3))
 
 
 def assert_equals_enumeration(X, y, **options):

@@ -73,7 +73,7 @@ def test_swap_under_vmap(x64):
     ],
 )
 def test_auto(d, sizes, folds, rows, stages):
-    plan = solvers.make_plan("auto", Job(Units(0, (1,) * d), sizes, 1), folds, rows, None)
+    plan = solvers.make_plan("auto", Job(Units(0, (1,) * d), sizes, 1), folds, rows, None, True)
     assert [type(stage.solver).__name__ for stage in plan.stages] == stages.split()
 
 

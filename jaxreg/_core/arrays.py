@@ -8,6 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg._core import meshes
+
 Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
 _ON_HOST = np.ndarray, np.generic
 
@@ -33,7 +35,7 @@ def numpy_or_jit(f: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(f)
     def run(*args: Any, **options: Any) -> Any:
         if has_jax(args):
-            return jitted(**options)(*args)
+            return meshes.call(jitted(**options), *args)
         with np.errstate(all="ignore"):  # overflow is reported through the status
             return f(*args, **options)
 
@@ -76,7 +78,7 @@ def standard_error(terms: Array, shares: Array) -> Array:
 
 
 def stacked(trees: list[Any]) -> Any:
-    return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+    return jax.tree.map(lambda *leaves: namespace(leaves).stack(leaves), *trees)
 
 
 def take(tree: Any, index: Any) -> Any:

@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, take
+from jaxreg._core.platforms import platform
 
 
 def batch_size(entries: int) -> int:
-    """How many items of this many array entries to take at once: a CPU wants them in its cache."""
-    budget = 2**16 if jax.default_backend() == "cpu" else 2**22
-    return max(1, budget // entries)
+    """How many items of this many array entries to take at once."""
+    return max(1, platform().entries // entries)
 
 
 def map_in_batches(f: Callable[[Any], Any], items: Any, size: int) -> Any:
@@ -90,9 +90,11 @@ def vmap_in_batches(f: Callable[..., Any], entries: int | None = None) -> Callab
     return wrapped
 
 
-def vmap_in_batches_unless_differentiated(f: Callable[[Any], Any]) -> Callable[[Any], Any]:
+def vmap_in_batches_unless_differentiated(
+    f: Callable[[Any], Any], entries: int | None = None
+) -> Callable[[Any], Any]:
     """As `vmap_in_batches`, whose own derivative has no reverse mode."""
-    wrapped = jax.custom_jvp(vmap_in_batches(f))
+    wrapped = jax.custom_jvp(vmap_in_batches(f, entries))
     wrapped.defjvp(functools.partial(jax.jvp, f))
     return wrapped
 
@@ -102,7 +104,7 @@ def in_turn_on_a_cpu(f: Callable[..., Any]) -> Callable[..., Any]:
 
     In JAX 0.10 a batched one waits for the thread pool that it runs on, so a few at once deadlock.
     """
-    return jax.custom_batching.sequential_vmap(f) if jax.default_backend() == "cpu" else f
+    return f if platform().batches_lapack else jax.custom_batching.sequential_vmap(f)
 
 
 @jax.custom_batching.custom_vmap

@@ -17,6 +17,13 @@ from jaxreg._core.arrays import Array, has_jax
 Names: TypeAlias = tuple[Hashable, ...] | None
 
 
+def required(name: str, value: Any) -> Any:
+    """An argument that has a default only so that the y before it can have one."""
+    if value is None:
+        raise TypeError(f"{name} is missing. Pass it after X and y, or as {name}= after moments.")
+    return value
+
+
 def real_array(name: str, value: Any) -> Array:
     """A JAX array as it is, and anything else as NumPy float64."""
     if value is None:
@@ -86,21 +93,29 @@ def column_names(X: Any) -> Names:
     return tuple(X.columns) if hasattr(X, "columns") else None
 
 
+def column_order(name: str, given: Names, names: Names, exactly: bool = False) -> list[int] | None:
+    """Where each of `names` is among those `given`, or None if nothing needs to move."""
+    if names is None or given is None or given == names:
+        return None
+    place = {column: j for j, column in enumerate(given)}
+    if exactly and (odd := [c for c in (*names, *given) if c not in place or c not in names]):
+        raise ValueError(f"{name} do not all have the columns {odd}. Give each the same columns.")
+    if missing := [column for column in names if column not in place]:
+        raise ValueError(f"{name} lacks the training columns {missing}. Add them.")
+    if len(set(names)) < len(names) or len(place) < len(given):
+        raise ValueError(
+            f"{name} cannot be matched by name, as columns share a name. "
+            "Keep the training order, or rename them."
+        )
+    return [place[column] for column in names]
+
+
 def matrix(
     name: str, X: Any, names: Names = None, columns: int | None = None, check_values: bool = True
 ) -> Array:
     """A table of features. `names` and `columns` describe the training table that it must match."""
-    given = column_names(X)
-    if names is not None and given is not None and given != names:
-        place = {column: j for j, column in enumerate(given)}
-        if missing := [column for column in names if column not in place]:
-            raise ValueError(f"{name} lacks the training columns {missing}. Add them.")
-        if len(set(names)) < len(names) or len(place) < len(given):
-            raise ValueError(
-                f"{name} cannot be matched by name, as columns share a name. "
-                "Keep the training order, or rename them."
-            )
-        X = getattr(X, "iloc", X)[:, [place[column] for column in names]]
+    if (order := column_order(name, column_names(X), names)) is not None:
+        X = getattr(X, "iloc", X)[:, order]
     X = sparse.read_sparse(name, X) if sparse.is_sparse(X) else real_array(name, X)
     if X.ndim != 2:
         raise ValueError(
@@ -138,14 +153,14 @@ def per_row(name: str, value: Any, rows: int) -> Array:
     return finite(name, array)
 
 
-def weights(name: str, value: Any, rows: int) -> Array | None:
+def weights(name: str, value: Any, rows: int, may_be_zero: bool = False) -> Array | None:
     if value is None:
         return None
     array = per_row(name, value, rows)
     if not has_jax(array):
         if (array < 0).any():
             raise ValueError(f"{name} is negative{_place(array < 0)}. Pass weights of at least 0.")
-        if not array.any():
+        if not (may_be_zero or array.any()):
             raise ValueError(f"{name} is all zero. Give some row a positive weight.")
     return array
 

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxreg._core import meshes
 from jaxreg._core.arrays import Array, has_jax
 from jaxreg._core.folds import Folds
 from jaxreg._core.status import ConvergenceWarning, Status
@@ -59,7 +60,7 @@ class Mode(NamedTuple):
     def call(self, kernel: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
         """Call a jitted kernel on floating-point `args`."""
         if not self.on_host:
-            return kernel(*self.cast(args), **options)
+            return meshes.call(kernel, *self.cast(args), **options)
         with self.scope():
             return jax.tree.map(lambda a: np.array(a)[()], kernel(*args, **options))
 
@@ -69,13 +70,13 @@ class Mode(NamedTuple):
             return result
         status = Status(result.status.max())
         if status == Status.NOT_CONVERGED:
-            warnings.warn(status.message, ConvergenceWarning, stacklevel=_depth_in_package())
+            warnings.warn(status.message, ConvergenceWarning, stacklevel=depth_in_package())
         elif status != Status.OK:
             raise ValueError(status.message)
         return result if result.status.ndim else dataclasses.replace(result, status=status)
 
 
-def _depth_in_package() -> int:
+def depth_in_package() -> int:
     """The `stacklevel` at which a warning from this function's caller names the user's line."""
     modules = (
         frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())

@@ -4,15 +4,26 @@
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
+import numpy as np
 
-from jaxreg._core.arrays import Array, column_squares, has_jax, namespace, stacked, take
+from jaxreg._core import checks
+from jaxreg._core.arrays import (
+    Array,
+    column_squares,
+    has_jax,
+    namespace,
+    numpy_or_jit,
+    stacked,
+    take,
+)
 from jaxreg._core.batches import vmap_in_batches_unless_differentiated
 from jaxreg._core.folds import PADDING
 from jaxreg._core.products import Products, by_target
-from jaxreg._core.row_sums import sum_over_rows, threads_for
+from jaxreg._core.row_sums import row_at, sum_over_rows, sums_about, threads_for
 from jaxreg._core.sparse import cross_products, is_sparse, without_offsets
 
 _SAMPLED_ROWS = 64
@@ -22,6 +33,14 @@ class Rows(NamedTuple):
     X: Array
     y: Array
     weight: Array | None
+
+    @property
+    def d(self) -> int:
+        return self.X.shape[1]
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        return self.y.shape[1:]
 
     def weights(self) -> tuple[Array, Array]:
         """One per row, and their sum, which is NaN if any is negative."""
@@ -53,28 +72,95 @@ class Mean(NamedTuple):
     def moved(self, step: Array) -> "Mean":
         return Mean(self.anchor, self.remainder + step)
 
+    def about(self, anchor: Array, squares: Array) -> "Mean":
+        """From a nearby anchor. A remainder of 0 still marks what is constant."""
+        is_constant = (squares == 0) & (self.remainder == 0)
+        return Mean(anchor, (self.anchor - anchor + self.remainder) * ~is_constant)
+
 
 @jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Moments:
-    count: Array  # of rows whose weight is not zero
-    weight: Array  # NaN if any weight is negative
+    """The means and centred cross-products of some rows, from `jaxreg.moments`. They add with `+`.
+
+    Attributes:
+        count: The number of rows whose weight is not zero.
+        weight: The sum of their weights, or NaN if any is negative.
+        columns: The names of the columns, if X was a frame.
+    """
+
+    count: Array
+    weight: Array
     x_mean: Mean
     y_mean: Mean
     centred: Products
+    columns: checks.Names = dataclasses.field(default=None, metadata={"static": True})
+
+    __array_ufunc__ = None  # so that NumPy leaves `+` to this class
+
+    @property
+    def d(self) -> int:
+        return self.centred.xx.shape[-1]
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        return self.centred.yy.shape[self.weight.ndim :]
+
+    def __repr__(self) -> str:
+        if not hasattr(self.count, "shape"):
+            return f"Moments(count={self.count!r}, ...)"
+        is_known = not (self.count.ndim or checks.is_traced(self))
+        rows = f"{int(self.count):,} rows" if is_known else f"batch shape {self.count.shape}"
+        targets = "".join(f", {count:,} targets" for count in self.target_shape)
+        return f"Moments: {rows}, {self.d:,} columns{targets}"
 
     def __add__(self, other: "Moments") -> "Moments":
-        weight = self.weight + other.weight
-        share = other.weight / weight
-        dx, dy = other.x_mean.minus(self.x_mean), other.y_mean.minus(self.y_mean)
-        within = jax.tree.map(lambda a, b: a + b, self.centred, other.centred)
+        if not isinstance(other, Moments):
+            return NotImplemented
+        parts, names = alike("The moments that are added", [self, other])
+        return dataclasses.replace(_plus(*parts), columns=names)
+
+    def __radd__(self, other: Any) -> "Moments":
+        """`sum` starts from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def plus(self, other: "Moments") -> "Moments":
+        xp, weight = namespace(self, other), self.weight + other.weight
+        share = other.weight / xp.where(weight == 0, 1, weight)
+
+        def start(own: Mean, theirs: Mean) -> Mean:
+            """Rows of no weight have a mean that may be anywhere."""
+            is_void = by_target(self.weight, own.anchor) == 0
+            return Mean(*(xp.where(is_void, b, a) for a, b in zip(own, theirs, strict=True)))
+
+        x_mean, y_mean = start(self.x_mean, other.x_mean), start(self.y_mean, other.y_mean)
+        dx, dy = other.x_mean.minus(x_mean), other.y_mean.minus(y_mean)
+        within = Products(*(a + b for a, b in zip(self.centred, other.centred, strict=True)))
         return Moments(
             self.count + other.count,
             weight,
-            self.x_mean.moved(share[..., None] * dx),
-            self.y_mean.moved(by_target(share, dy) * dy),
+            x_mean.moved(share[..., None] * dx),
+            y_mean.moved(by_target(share, dy) * dy),
             within.with_row(dx, dy, self.weight * share),
         )
+
+    def astype(self, dtype: np.dtype) -> "Moments":
+        """With what that rounds off the anchors moved into the remainders."""
+        if self.weight.dtype == dtype:
+            return self
+        x_mean = self.x_mean.about(self.x_mean.anchor.astype(dtype), self.centred.squares)
+        y_mean = self.y_mean.about(self.y_mean.anchor.astype(dtype), self.centred.yy)
+        moved = dataclasses.replace(self, x_mean=x_mean, y_mean=y_mean)
+        return jax.tree.map(lambda a: a.astype(dtype), moved)
+
+    def on(self, columns: np.ndarray) -> "Moments":
+        xx, xy, yy = self.centred
+        centred = Products(xx[..., columns[:, None], columns], xy[..., columns], yy)
+        return dataclasses.replace(self, x_mean=take(self.x_mean, (..., columns)), centred=centred)
+
+    def first_target(self) -> "Moments":
+        centred = self.centred.with_targets(take(self.centred.targets, 0))
+        return dataclasses.replace(self, y_mean=take(self.y_mean, 0), centred=centred)
 
     def about_zero(self) -> Products:
         return self.centred.with_row(self.x_mean.value, self.y_mean.value, self.weight)
@@ -84,11 +170,33 @@ class Moments:
         return self.centred.with_row(dx, dy, self.weight)
 
 
+_plus = numpy_or_jit(Moments.plus)
+
+
+def alike(label: str, parts: list[Moments]) -> tuple[list[Moments], checks.Names]:
+    """In one type and one order of the columns, without their names, which are returned too."""
+    names = next((part.columns for part in parts if part.columns), None)
+    parts = [
+        part if order is None else part.on(np.array(order))
+        for part in parts
+        for order in [checks.column_order(label, part.columns, names, exactly=True)]
+    ]
+    if len(shapes := {(part.d, part.target_shape) for part in parts}) > 1:
+        raise ValueError(
+            f"{label} differ in their numbers of columns or shapes of targets: {sorted(shapes)}. "
+            "Give every chunk the same columns and targets."
+        )
+    if has_jax(parts):
+        dtype = jnp.result_type(*(part.weight for part in parts if has_jax(part)))
+        parts = [part.astype(dtype) for part in parts]
+    return [dataclasses.replace(part, columns=None) for part in parts], names
+
+
 def centre(values: Array, weight: Array, total: Array) -> tuple[Array, Mean]:
     # Starting from a row that counts makes a constant column exactly zero.
-    anchor = values[weight.argmax()]
+    anchor = row_at(values, weight.argmax())
     values = values - anchor
-    remainder = sum_over_rows(weight, values) / total
+    remainder = sum_over_rows(weight, values) / (total + (total == 0))
     values -= remainder
     return values, Mean(anchor, remainder)
 
@@ -99,35 +207,48 @@ def weighted_squares(weight: Array | None, y: Array) -> Array:
     return sum_over_rows(weight, y * y)
 
 
-def moments(rows: Rows) -> Moments:
+def moments(rows: Rows | Moments) -> Moments:
+    if isinstance(rows, Moments):
+        return rows
     if has_jax(rows):
-        return vmap_in_batches_unless_differentiated(lambda rows: _moments(rows, False))(rows)
+        return vmap_in_batches_unless_differentiated(_in_two_passes)(rows)
     if is_sparse(rows.X):
         return _sparse_moments(rows)
+    if len(rows.y) >= 8 * _SAMPLED_ROWS and (found := _in_one_pass(rows)):
+        return found
     with threads_for(rows.X, rows.y):
-        return _moments(rows, may_skip_copies=True)
+        return _in_two_passes(rows)
 
 
-def _moments(rows: Rows, may_skip_copies: bool) -> Moments:
+def _in_two_passes(rows: Rows) -> Moments:
     weight, total = rows.weights()
-
-    def prepared(values: Array) -> tuple[Array, Mean, Array]:
-        """Also the mean that is still in them. One below the spread can be taken off afterwards."""
-        if may_skip_copies and _looks_centred(values):
-            mean = sum_over_rows(weight, values) / total
-            return values, Mean(0 * mean, mean), mean
-        values, mean = centre(values, weight, total)
-        return values, mean, 0 * mean.remainder
-
-    (X, x_mean, x_left), (y, y_mean, y_left) = prepared(rows.X), prepared(rows.y)
+    (X, x_mean), (y, y_mean) = centre(rows.X, weight, total), centre(rows.y, weight, total)
     wX = X if rows.weight is None else weight[:, None] * X  # NumPy halves the work of X.T @ X
     centred = Products(sum_over_rows(wX, X), sum_over_rows(y, wX), weighted_squares(rows.weight, y))
-    if X is rows.X or y is rows.y:
-        centred = centred.with_row(x_left, y_left, -total)
-        is_small = (total * x_left**2 <= centred.squares).all()
-        if not (is_small and (total * y_left**2 <= centred.yy).all()):
-            return _moments(rows, may_skip_copies=False)
     return Moments((weight > 0).sum().astype(y.dtype), total, x_mean, y_mean, centred)
+
+
+def _in_one_pass(rows: Rows) -> Moments | None:
+    """About a guess at the means. None if that was off by more than the spread."""
+    weight, total = rows.weights()
+    x_guess, y_guess = _guess_at_mean(rows.X, weight), _guess_at_mean(rows.y, weight)
+    xx, xy, yy, x_sum, y_sum = sums_about(rows.X, rows.y, rows.weight, x_guess, y_guess)
+    x_mean, y_mean = Mean(x_guess, x_sum / total), Mean(y_guess, y_sum / total)
+    centred = Products(xx, xy, yy).with_row(x_mean.remainder, y_mean.remainder, -total)
+    is_near = (x_sum * x_mean.remainder <= centred.squares).all()
+    if not (is_near and (y_sum * y_mean.remainder <= centred.yy).all()):
+        return None
+    return Moments(np.float64(np.count_nonzero(weight)), total, x_mean, y_mean, centred)
+
+
+def _guess_at_mean(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """From a sample. Zeros, which spare a copy, where every mean is below its spread."""
+    step = len(values) // _SAMPLED_ROWS
+    sample, weights = values[::step], weight[::step]
+    if values.ndim > 1 and (3 * sample.sum(0) ** 2 < len(sample) * column_squares(sample)).all():
+        return np.zeros(values.shape[1])
+    anchor = values[weight.argmax()]
+    return anchor + weights @ (sample - anchor) / (weights.sum() or 1)
 
 
 def _sparse_moments(rows: Rows) -> Moments:
@@ -137,13 +258,6 @@ def _sparse_moments(rows: Rows) -> Moments:
     products = Products(cross_products(wX, X), y.T @ wX, weighted_squares(rows.weight, y))
     centred = products.with_row(left, 0 * y_mean.remainder, -total)
     return Moments((weight > 0).sum().astype(y.dtype), total, Mean(offsets, left), y_mean, centred)
-
-
-def _looks_centred(values: Array) -> bool:
-    if values.ndim < 2 or len(values) < 8 * _SAMPLED_ROWS:
-        return False
-    sample = values[:: len(values) // _SAMPLED_ROWS]
-    return bool((3 * sample.sum(0) ** 2 < len(sample) * column_squares(sample)).all())
 
 
 def moments_of_parts(rows: Rows, table: Array) -> Moments:
@@ -169,7 +283,7 @@ def sums_of_others(parts: Moments) -> Moments:
         if length == 1:
             return parts
         half = runs(length // 2)
-        even = half + ahead(half, length // 2)
-        return even + ahead(parts, length - 1) if length % 2 else even
+        even = half.plus(ahead(half, length // 2))
+        return even.plus(ahead(parts, length - 1)) if length % 2 else even
 
     return ahead(runs(len(parts.weight) - 1), 1)

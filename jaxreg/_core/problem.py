@@ -18,6 +18,7 @@ from jaxreg._core.arrays import (
 )
 from jaxreg._core.derivatives import nan_if
 from jaxreg._core.folds import Folds
+from jaxreg._core.meshes import WHOLE
 from jaxreg._core.moments import (
     Mean,
     Moments,
@@ -49,6 +50,7 @@ class Problem(NamedTuple):
     spread: Array  # each scaled column's sum of squares about its mean
     # Where to find the rows. None once the products are known to be enough, and in stacked folds.
     source: Source | Triangle | None = None
+    misses_rows: Array = None  # for one that came as moments, whether those lack the digits
 
     @property
     def centres(self) -> Centres:
@@ -68,6 +70,11 @@ class Problem(NamedTuple):
             y_scale=y_scale,
             source=self.source and self.source.with_targets(source),
         )
+
+    def target_axes(self) -> "Problem":
+        """For `in_parts`."""
+        by_target = jax.tree.map(lambda _: self.weight.ndim, self.targets)
+        return jax.tree.map(lambda _: WHOLE, self).with_targets(by_target)
 
     def rows(self) -> Triangle:
         """Those of the source, not compressed."""
@@ -103,8 +110,11 @@ class Problem(NamedTuple):
         x_values = jnp.concatenate([self.products.squares, self.x_scale, self.x_centre], -1)
         y_values = jnp.stack([self.products.yy, self.y_scale, self.y_centre])
         y_is_finite = jnp.isfinite(y_values).all(tuple(range(1 + self.weight.ndim)))
+        status = flag(Status.BAD_WEIGHTS, ~((self.weight > 0) & (self.weight < jnp.inf)))
+        if self.misses_rows is not None:
+            status = jnp.maximum(status, flag(Status.ILL_CONDITIONED, self.misses_rows))
         return jnp.maximum(
-            flag(Status.BAD_WEIGHTS, ~((self.weight > 0) & (self.weight < jnp.inf))),
+            status,
             ~(y_is_finite & jnp.isfinite(x_values).all()) * jnp.int32(Status.BAD_DATA),
         )
 
@@ -153,7 +163,7 @@ def _frame(
     origin = row if has_jax(row) else row.clip(-1e38, 1e38).astype(xp.float32).astype(row.dtype)
     centres = (a * fit_intercept for a in (origin, row - origin + remainder, means[1].value))
     spread = spreads[0] / x_scale / x_scale
-    return Problem._make([None, *centres, x_scale, y_scale, weight, count, spread, None])
+    return Problem._make([None, *centres, x_scale, y_scale, weight, count, spread, None, None])
 
 
 def make_problem(m: Moments, fit_intercept: bool) -> Problem:
@@ -207,16 +217,19 @@ def factored_held_out(rows: Rows, fitted: Problem) -> Problem:
 
 
 def split_moments(
-    rows: Rows, validation: Rows | None, folds: Folds | None
+    rows: Rows | Moments, validation: Rows | Moments | None, folds: Folds | Moments | None
 ) -> tuple[Moments, Moments, Moments]:
     """The moments of all training rows, of those fitted and of those held out, stacked by fold."""
     if folds is None:
         assert validation is not None
         whole = moments(rows)
         return whole, whole, moments(validation)
+    if isinstance(folds, Moments):
+        return moments(rows), sums_of_others(folds), folds
+    assert isinstance(rows, Rows)
     test = moments_of_parts(rows, folds.test)
     if folds.train is not None:
         return moments(rows), moments_of_parts(rows, folds.train), test
     train = sums_of_others(test)
     first_train, first_test = take((train, test), 0)
-    return first_train + first_test, train, test
+    return first_train.plus(first_test), train, test

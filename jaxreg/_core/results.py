@@ -9,6 +9,7 @@ import numpy as np
 
 from jaxreg._core import checks, sparse
 from jaxreg._core.arrays import Array, dot, minus, namespace
+from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.modes import Mode
 from jaxreg._core.status import Status
 
@@ -49,6 +50,7 @@ class Result:
     def _lines(self) -> list[str]:
         raise NotImplementedError
 
+    @on_any_mesh
     def _predict(self, X: Any, coef: Array) -> Array:
         d = coef.shape[-1]
         X, (x, level) = checks.matrix("X", X, self.columns, d), self.anchor

@@ -2,20 +2,26 @@
 
 import contextlib
 import functools
+import operator
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import blas
 from threadpoolctl import ThreadpoolController
 
 from jaxreg._core.arrays import Array, dot, has_jax
+from jaxreg._core.meshes import mesh_of
 
 # The multiplications that make BLAS's threads worth waking. They then spin for 50 ms on the cores
 # that XLA needs, which halves the speed of a solver of many targets.
 _WORTH_THREADS, _WORTH_THREADS_FOR_TARGETS = 2**24, 2**29
 _WAKES_THREADS = 2**18
+_BLOCK_ENTRIES = 2**16
 _THREAD_COUNT = threading.Lock()
 
 
@@ -25,17 +31,22 @@ def _blas_libraries() -> list[Any]:
 
 
 @contextlib.contextmanager
-def threads_for(X: np.ndarray, y: np.ndarray) -> Iterator[None]:
+def _one_thread() -> Iterator[None]:
     """As threadpoolctl's `limit`, which would add a tenth to the time of a small fit."""
-    worth = _WORTH_THREADS_FOR_TARGETS if y.size > 4 * X.size else _WORTH_THREADS
-    if not _WAKES_THREADS < (X.size + y.size) * X.shape[1] <= worth:
-        yield
-        return
     with _THREAD_COUNT, contextlib.ExitStack() as restore:
         for library in _blas_libraries():
             restore.callback(library.set_num_threads, library.get_num_threads())
             library.set_num_threads(1)
         yield
+
+
+def _work(X: np.ndarray, y: np.ndarray) -> int:
+    return (X.size + y.size) * X.shape[1]
+
+
+def threads_for(X: np.ndarray, y: np.ndarray) -> contextlib.AbstractContextManager[None]:
+    worth = _WORTH_THREADS_FOR_TARGETS if y.size > 4 * X.size else _WORTH_THREADS
+    return _one_thread() if _WAKES_THREADS < _work(X, y) <= worth else contextlib.nullcontext()
 
 
 def sum_over_rows(A: Array, B: Array) -> Array:
@@ -50,11 +61,71 @@ def sum_over_rows(A: Array, B: Array) -> Array:
     if on_host:
         pieces = [slice(start, start + chunk) for start in range(0, n, chunk)]
         return sum(_by_blas(a := A[rows], a if A is B else B[rows]) for rows in pieces)
-    if n <= 2 * chunk:
+    if (mesh := mesh_of(A, B)) and n % mesh.size == 0:  # so that sharded rows stay in place
+        a, b = (M.reshape(mesh.size, -1, *M.shape[1:]) for M in (A, B))
+        return jax.vmap(_in_chunks, (0, 0, None))(a, b, chunk).sum(0)
+    return _in_chunks(A, B, chunk)
+
+
+def _in_chunks(A: Array, B: Array, chunk: int) -> Array:
+    if (n := len(A)) <= 2 * chunk:
         return dot(A.T, B)
     rest = n % chunk
     a, b = (M[rest:].reshape(n // chunk, chunk, -1) for M in (A, B))
     return dot(a.mT, b).sum(0).reshape(A.shape[1:] + B.shape[1:]) + dot(A[:rest].T, B[:rest])
+
+
+def row_at(values: Array, index: Array) -> Array:
+    """On a mesh as a sum, since indexing would gather sharded rows."""
+    if not has_jax(values) or mesh_of(values) is None:
+        return values[index]
+    return jnp.where(jnp.arange(len(values)) == index, values.T, 0).sum(-1, values.dtype)
+
+
+def sums_about(
+    X: np.ndarray, y: np.ndarray, weight: np.ndarray | None, x_shift: Array, y_shift: Array
+) -> list[np.ndarray]:
+    """XᵀX, yᵀX, yᵀy and the sums of X and y, less their shifts, from blocks that fit the cache.
+
+    A thread for each share of the blocks beats BLAS's own threads, and leaves none spinning.
+    """
+    (n, d), shifts_x, shifts_y = X.shape, x_shift.any(), y_shift.any()
+    step = -(-n // max(1, n // max(8 * d, _BLOCK_ENTRIES // (d + y.size // n))))
+    starts = range(0, n, step)
+
+    @np.errstate(all="ignore")
+    def over(starts: range, product: Callable[[Array, Array], Array]) -> list[np.ndarray]:
+        spare, ones = np.empty_like(X[:step]), np.ones(step)
+        totals: list[np.ndarray] = []
+        for start in starts:
+            A, b = X[start : start + step], y[start : start + step]
+            A = np.subtract(A, x_shift, out=spare[: len(A)]) if shifts_x else A
+            b, root = b - y_shift if shifts_y else b, ones[: len(A)]
+            if weight is not None:
+                root = np.sqrt(weight[start : start + step])
+                A, b = np.multiply(A, root[:, None], out=spare[: len(A)]), (b.T * root).T
+            squares = np.einsum("i...,i...->...", b, b)
+            sums = [product(A, A), product(b, A), squares, product(root, A), product(root, b)]
+            totals = _added(totals, sums) if totals else sums
+        return totals
+
+    is_large = _work(X, y) > _WORTH_THREADS
+    threads = max([1, *(library.get_num_threads() for library in _blas_libraries() if is_large)])
+    if not 1 < threads <= len(starts):
+        with threads_for(X, y):
+            return over(starts, _by_blas if threads > 1 else _by_numpy)
+    with _one_thread(), ThreadPoolExecutor(threads - 1) as pool:
+        others = [pool.submit(over, starts[i::threads], _by_numpy) for i in range(1, threads)]
+        own = over(starts[::threads], _by_numpy)
+        return functools.reduce(_added, (other.result() for other in others), own)
+
+
+def _added(totals: list[np.ndarray], sums: list[np.ndarray]) -> list[np.ndarray]:
+    return list(map(operator.iadd, totals, sums))
+
+
+def _by_numpy(A: np.ndarray, B: np.ndarray) -> np.ndarray:
+    return A.T @ B
 
 
 def _by_blas(A: np.ndarray, B: np.ndarray) -> np.ndarray:

@@ -42,7 +42,8 @@ _MESSAGES = {
     Status.ILL_CONDITIONED: (
         "Columns of X are so nearly dependent that this precision cannot settle their "
         "coefficients. Drop or centre the redundant columns, raise lam, or lower k or max_k. "
-        "In float32, pass NumPy arrays or enable jax_enable_x64 to get float64."
+        "In float32, pass NumPy arrays or enable jax_enable_x64 to get float64. "
+        "In place of moments pass the rows, which keep twice the digits."
     ),
     Status.TOO_FEW_ROWS: (
         "sample_weight leaves too few rows for this many columns. "

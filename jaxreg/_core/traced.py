@@ -45,7 +45,8 @@ class Traced:
 def trace(name: str, function: Callable[..., Any], *args: Any) -> Traced:
     if not callable(function):
         raise TypeError(f"{name} is {function!r}. Pass a function.")
-    closed, results = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(*args)
+    with jax.default_matmul_precision("highest"):  # as a GPU's TF32 would keep steps from settling
+        closed, results = jax.make_jaxpr(lambda *a: function(*a), return_shape=True)(*args)
     if any(
         a.dtype != v.aval.dtype for a, v in zip(closed.consts, closed.jaxpr.constvars, strict=True)
     ):

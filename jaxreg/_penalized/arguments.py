@@ -7,9 +7,10 @@ import numpy as np
 
 from jaxreg._core import checks, sparse
 from jaxreg._core.arrays import Array, has_jax
-from jaxreg._core.data import Data, read_data
+from jaxreg._core.data import Data
 from jaxreg._core.host_guard import IsFaint
 from jaxreg._core.problem import Problems
+from jaxreg._core.reading import holds_moments, lists_folds, read_data
 from jaxreg._penalized.model import Model, Solver
 from jaxreg._penalized.working_sets import capacity
 
@@ -53,9 +54,10 @@ def elastic_net_model(
     return dataclasses.replace(model, kind="elastic_net", l1_ratio=l1_ratio)
 
 
-def read_model_data(model: Model, *arguments: Any, others: Any) -> Data:
+def read_model_data(model: Model, *arguments: Any, others: Any, takes_folds: bool = False) -> Data:
     wide_side = (lambda n: n - 2) if model.kind == "ridge" else capacity
-    return read_data(*arguments, others=(others, model), many_targets=True, wide_side=wide_side)
+    options: Any = {"many_targets": True, "takes_folds": takes_folds, "wide_side": wide_side}
+    return read_data(*arguments, others=(others, model), **options)
 
 
 def read_held_out(
@@ -71,14 +73,15 @@ def read_held_out(
 ) -> tuple[Data, str]:
     """Also the name of the score. Tall leave-one-out takes its own rows as the validation rows."""
     scored_by = "cross-validation" if validation is None else "validation"
-    if isinstance(cv, str) and cv == "loo" and validation is None:
+    if isinstance(cv, str) and cv == "loo" and validation is None and not holds_moments(X):
         X = sparse.dense("X", X, 'cv="loo"')
         labels = _row_labels(model, X, weight)
         # With standardize each row that is left out changes the penalty, so no formula holds.
         cv, scored_by = (labels, scored_by) if model.standardize else (None, LEAVE_ONE_OUT)
-    elif cv is None and validation is None:
+    elif cv is None and validation is None and not lists_folds(X):
         cv = _FOLDS
-    data = read_model_data(model, X, y, weight, fit_intercept, validation, cv, others=others)
+    given = X, y, weight, fit_intercept, validation, cv
+    data = read_model_data(model, *given, others=others, takes_folds=True)
     check_factor(model, data)
     if scored_by == LEAVE_ONE_OUT and not data.is_wide:
         data = data._replace(validation=data.rows)
@@ -110,7 +113,7 @@ def with_factor(model: Model, penalty_factor: Any) -> Model:
 
 
 def check_factor(model: Model, data: Data) -> None:
-    d = data.rows.X.shape[1]
+    d = data.rows.d
     if model.factor is not None and model.factor.shape != (d,):
         raise ValueError(
             f"penalty_factor has shape {model.factor.shape}. "
@@ -120,7 +123,7 @@ def check_factor(model: Model, data: Data) -> None:
 
 def split_lam(model: Model, lam: Array, data: Data) -> tuple[Model, Array]:
     """Into factors by column, and one number or one per target, which fits can share work over."""
-    d, targets = data.rows.X.shape[1], data.rows.y.shape[1:]
+    d, targets = data.rows.d, data.rows.target_shape
     if not lam.ndim:
         return model, lam
     if not targets and lam.shape != (d,):
@@ -147,7 +150,7 @@ def read_init(init: Any) -> Array | None:
 
 
 def check_init(init: Array | None, data: Data) -> None:
-    shape = (*data.rows.y.shape[1:], data.rows.X.shape[1])
+    shape = (*data.rows.target_shape, data.rows.d)
     if init is not None and init.shape != shape:
         raise ValueError(
             f"init has shape {init.shape}. Pass a fit, or coefficients of shape {shape}."

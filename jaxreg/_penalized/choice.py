@@ -2,13 +2,14 @@
 
 import dataclasses
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, standard_error
 from jaxreg._core.derivatives import nan_if
+from jaxreg._core.meshes import WHOLE, in_parts
 from jaxreg._core.problem import Problems
 from jaxreg._core.results import CrossValidated
 from jaxreg._core.status import Status
@@ -37,7 +38,10 @@ def score_grid(
 ) -> Scored:
     """Without folds, `problems.train` is None, as it would be the whole."""
     fixed = jax.lax.stop_gradient((problems, model, lams))
-    errors, fold_scores = _errors(*fixed, scored_by, per_target, fit_intercept)
+    if per_target:
+        errors, fold_scores = _errors_by_target(*fixed, scored_by, fit_intercept)
+    else:
+        errors, fold_scores = _errors(*fixed, scored_by, False, fit_intercept)
 
     least, column = errors.mean.min(0), lams[:, None] if per_target else lams
     lam = jnp.where(errors.mean == least, column, 0).max(0)
@@ -85,6 +89,19 @@ def choose(
         fit=fit,
         scored_by=scored_by,
     )
+
+
+def _errors_by_target(
+    problems: Problems, model: Model, lams: Array, scored_by: str, fit_intercept: bool
+) -> tuple[Errors, Array | None]:
+    """On a mesh, each device scores its own targets."""
+
+    def part(problems: Problems, model: Model, lams: Array) -> Any:
+        found = _errors(problems, model, lams, scored_by, True, fit_intercept)
+        return jax.tree.map(jnp.transpose, found)
+
+    axes = Problems._make([*(p and p.target_axes() for p in problems[:3]), WHOLE]), WHOLE, WHOLE
+    return jax.tree.map(jnp.transpose, in_parts(part, (problems, model, lams), axes))
 
 
 def _errors(

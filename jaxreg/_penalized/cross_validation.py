@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 from jaxreg._core import checks
+from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.results import CrossValidated
 from jaxreg._penalized import arguments
 from jaxreg._penalized.arguments import LEAVE_ONE_OUT, MAX_ITER, TOL
@@ -12,9 +13,10 @@ from jaxreg._penalized.grid import Grid, read_grid
 from jaxreg._penalized.model import Model, Solver
 
 
+@on_any_mesh
 def ridge_cv(
     X: Any,
-    y: Any,
+    y: Any = None,
     lams: Any = None,
     *,
     cv: Any = None,
@@ -50,9 +52,10 @@ def ridge_cv(
     return _choose(model, grid, X, y, sample_weight, fit_intercept, validation, cv, per_target)
 
 
+@on_any_mesh
 def lasso_cv(
     X: Any,
-    y: Any,
+    y: Any = None,
     lams: Any = None,
     *,
     cv: Any = None,
@@ -85,9 +88,10 @@ def lasso_cv(
     return _choose(model, grid, X, y, sample_weight, fit_intercept, validation, cv, per_target)
 
 
+@on_any_mesh
 def elastic_net_cv(
     X: Any,
-    y: Any,
+    y: Any = None,
     lams: Any = None,
     l1_ratio: Any = 0.5,
     *,
@@ -137,7 +141,7 @@ def _choose(
         model, X, y, weight, fit_intercept, validation, cv, others=grid.lams
     )
     problems = arguments.held_out_problems(data, grid.is_faint(model))
-    per_target = per_target and data.rows.y.ndim == 2
+    per_target = per_target and bool(data.rows.target_shape)
     options = {
         "scored_by": scored_by,
         "per_target": per_target,

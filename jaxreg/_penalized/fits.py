@@ -3,6 +3,7 @@
 from typing import Any
 
 from jaxreg._core import checks
+from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.results import Fit
 from jaxreg._penalized import arguments, host_ridge
 from jaxreg._penalized.arguments import MAX_ITER, TOL
@@ -11,10 +12,11 @@ from jaxreg._penalized.grid import Grid
 from jaxreg._penalized.model import Model, Solver
 
 
+@on_any_mesh
 def ridge(
     X: Any,
-    y: Any,
-    lam: Any,
+    y: Any = None,
+    lam: Any = None,
     *,
     sample_weight: Any = None,
     fit_intercept: bool = True,
@@ -40,10 +42,11 @@ def ridge(
     return _fit(arguments.ridge_model(standardize), X, y, lam, sample_weight, fit_intercept)
 
 
+@on_any_mesh
 def lasso(
     X: Any,
-    y: Any,
-    lam: Any,
+    y: Any = None,
+    lam: Any = None,
     *,
     sample_weight: Any = None,
     fit_intercept: bool = True,
@@ -73,10 +76,11 @@ def lasso(
     return _fit(model, X, y, lam, sample_weight, fit_intercept, init)
 
 
+@on_any_mesh
 def elastic_net(
     X: Any,
-    y: Any,
-    lam: Any,
+    y: Any = None,
+    lam: Any = None,
     l1_ratio: Any = 0.5,
     *,
     sample_weight: Any = None,
@@ -102,7 +106,7 @@ def elastic_net(
 def _fit(
     model: Model, X: Any, y: Any, lam: Any, weight: Any, fit_intercept: Any, init: Any = None
 ) -> Fit:
-    lam, init = checks.nonnegative("lam", lam), arguments.read_init(init)
+    lam, init = checks.nonnegative("lam", checks.required("lam", lam)), arguments.read_init(init)
     data = arguments.read_model_data(model, X, y, weight, fit_intercept, others=(lam, init))
     arguments.check_init(init, data)
     model, lam = arguments.split_lam(model, lam, data)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array
+from jaxreg._core.meshes import WHOLE, in_parts
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Fit
 from jaxreg._penalized.model import Model
@@ -16,16 +17,24 @@ from jaxreg._penalized.solvers import solve
 
 
 def over_targets(
-    f: Callable[..., Any], problem: Problem, *args: Any, axes: Any = (), out_axis: int = 0
+    f: Callable[..., Any], problem: Problem, *args: Any, axes: Any = None, out_axis: int = 0
 ) -> Any:
-    """`f(problem, *args)` for each target. `axes` says which of `args` go by target."""
+    """`f(problem, *args)` for each target. `axes` says which of `args` go by target.
+
+    On a mesh each device takes its own targets, so `f` must close over no JAX array.
+    """
     if not problem.y_scale.ndim:
         return f(problem, *args)
+    axes = axes or [None] * len(args)
 
-    def one(target: Any, *args: Any) -> Any:
-        return f(problem.with_targets(target), *args)
+    def part(problem: Problem, *args: Any) -> Any:
+        def one(target: Any, *args: Any) -> Any:
+            return f(problem.with_targets(target), *args)
 
-    return jax.vmap(one, (0, *axes), out_axis)(problem.targets, *args)
+        return jax.vmap(one, (0, *axes), out_axis)(problem.targets, *args)
+
+    by_target = problem.target_axes(), *(WHOLE if axis is None else axis for axis in axes)
+    return in_parts(part, (problem, *args), by_target, out_axis)
 
 
 def checked(found: Solution, status: Array) -> Solution:
@@ -42,12 +51,13 @@ def over_penalties(
     `args` go by target, and so do `lam` and the model's factors if they have an axis for that.
     """
 
-    def one(problem: Problem, factor: Array | None, *args: Any) -> Any:
+    def one(problem: Problem, model: Model, factor: Array | None, *args: Any) -> Any:
         return f(problem, dataclasses.replace(model, factor=factor), *args)
 
     has_own_factors = model.factor is not None and model.factor.ndim == 2
-    axes = 0 if has_own_factors else None, 0 if lam.ndim else None, *[0] * len(args)
-    return over_targets(one, problem, model.factor, lam, *args, axes=axes)
+    axes = None, 0 if has_own_factors else None, 0 if lam.ndim else None, *[0] * len(args)
+    shared = dataclasses.replace(model, factor=None)
+    return over_targets(one, problem, shared, model.factor, lam, *args, axes=axes)
 
 
 @jax.jit

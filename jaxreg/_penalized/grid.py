@@ -10,11 +10,12 @@ import numpy as np
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax
 from jaxreg._core.batches import only_if
-from jaxreg._core.data import read_data
 from jaxreg._core.derivatives import nan_if, with_derivative_of
 from jaxreg._core.host_guard import IsFaint
+from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.modes import Outcome
 from jaxreg._core.problem import Problem
+from jaxreg._core.reading import read_data
 from jaxreg._core.status import Status, flag, worst
 from jaxreg._penalized import arguments
 from jaxreg._penalized.fitting import over_targets
@@ -30,9 +31,10 @@ _FAINT = 1e-7  # an l2 under which rounding error has a say in how dependent col
 _LEAST_L1_RATIO = 1e-3  # for the top of a grid, which would otherwise go to inf
 
 
+@on_any_mesh
 def lam_max(
     X: Any,
-    y: Any,
+    y: Any = None,
     l1_ratio: Any = 1.0,
     *,
     penalty_factor: Any = None,
@@ -57,7 +59,14 @@ def lam_max(
     # With no unpenalised columns to fit first, Xᵀy is enough, and a large XᵀX would be wasted.
     side = capacity if model.standardize or penalty_factor is not None else lambda n: capacity(0)
     data = read_data(
-        X, y, sample_weight, fit_intercept, others=model, many_targets=True, wide_side=side
+        X,
+        y,
+        sample_weight,
+        fit_intercept,
+        others=model,
+        many_targets=True,
+        takes_folds=False,
+        wide_side=side,
     )
     arguments.check_factor(model, data)
     return data.mode.checked(data.mode.call(_lam_max, data.problems("fits").whole, model)).value
@@ -65,7 +74,7 @@ def lam_max(
 
 @jax.jit
 def _lam_max(problem: Problem, model: Model) -> Outcome:
-    def one(problem: Problem) -> Outcome:
+    def one(problem: Problem, model: Model) -> Outcome:
         top, ruined = _lasso_top(problem, model)
         status = worst(
             problem.status(), model.status(top * 0), flag(Status.ILL_CONDITIONED, ruined)
@@ -74,7 +83,7 @@ def _lam_max(problem: Problem, model: Model) -> Outcome:
             status, nan_if(status != Status.OK, top / jnp.where(top > 0, model.l1_ratio, 1))
         )
 
-    return over_targets(one, problem)
+    return over_targets(one, problem, model)
 
 
 def _lasso_top(problem: Problem, model: Model) -> tuple[Array, Array]:
@@ -117,7 +126,7 @@ class Grid:
             least, most, total = halving_lams(one.products, model.penalty(one))
             top, bottom = 100 * total, jnp.maximum(1e-4 * least, 1e-10 * most)
         else:
-            tops = jnp.atleast_1d(over_targets(lambda p: _lasso_top(p, model)[0], problem))
+            tops = jnp.atleast_1d(over_targets(_lasso_top, problem, model)[0])
             if model.l1_ratio is not None:
                 tops /= model.l1_ratio.clip(_LEAST_L1_RATIO)
             counts = tops > 0  # which a constant target, or one that holds NaN, does not

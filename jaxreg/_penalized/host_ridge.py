@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from jaxreg._core.data import Data
+from jaxreg._core.moments import Rows
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Fit
 from jaxreg._core.sparse import is_sparse
@@ -38,8 +39,9 @@ def fit_on_host(data: Data, model: Model, lam: np.ndarray) -> Fit | None:
     growth = np.inf if failure else 1 / l2[used].min(initial=1)
     if growth > _EXACT and not failure:
         growth = 1 / np.float64(lapack.dpocon(root, 1, "L")[0])
-    is_dense = not is_sparse(data.rows.X)
-    if growth > (_REFINABLE if is_dense else _EXACT):
+    has_rows = isinstance(data.rows, Rows)
+    is_dense = has_rows and not is_sparse(data.rows.X)
+    if growth > (_EXACT if has_rows and not is_dense else _REFINABLE):
         return None
 
     def solved(b: np.ndarray) -> np.ndarray:
@@ -49,7 +51,7 @@ def fit_on_host(data: Data, model: Model, lam: np.ndarray) -> Fit | None:
         solved(problem.products.xy),
         is_dense and data.rows.X.size + data.rows.y.size <= _SMALL,
     )
-    if growth > _EXACT or is_small:
+    if is_dense and (growth > _EXACT or is_small):
         problem, correlations = _from_rows(data, problem, np.longdouble if is_small else np.float64)
         w = w.astype(problem.x_centre.dtype)
         for _ in range(2):

@@ -1,6 +1,7 @@
 """Fits along a grid of penalties, as users call them."""
 
 import dataclasses
+import math
 from typing import Any
 
 import jax
@@ -9,7 +10,7 @@ import numpy as np
 
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array
-from jaxreg._core.batches import batch_size, map_in_batches
+from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Path
 from jaxreg._core.status import Status
@@ -19,14 +20,15 @@ from jaxreg._penalized.fitting import checked, over_targets
 from jaxreg._penalized.grid import Grid, read_grid
 from jaxreg._penalized.model import Model, Solver
 from jaxreg._penalized.quadratic import Solution
-from jaxreg._penalized.solvers import least_squares, solve_path
+from jaxreg._penalized.solvers import least_squares_on_each, solve_path
 
 _MOST_COEFFICIENTS = 2**29  # 4 GiB in float64
 
 
+@on_any_mesh
 def ridge_path(
     X: Any,
-    y: Any,
+    y: Any = None,
     lams: Any = None,
     *,
     n_lams: int = 100,
@@ -55,9 +57,10 @@ def ridge_path(
     return _path(model, read_grid(lams, n_lams, lam_min_ratio), X, y, sample_weight, fit_intercept)
 
 
+@on_any_mesh
 def lasso_path(
     X: Any,
-    y: Any,
+    y: Any = None,
     lams: Any = None,
     *,
     n_lams: int = 100,
@@ -101,9 +104,10 @@ def lasso_path(
     return _path(model, grid, X, y, sample_weight, fit_intercept, relax, max_features)
 
 
+@on_any_mesh
 def elastic_net_path(
     X: Any,
-    y: Any,
+    y: Any = None,
     lams: Any = None,
     l1_ratio: Any = 0.5,
     *,
@@ -143,8 +147,8 @@ def _path(
 ) -> Path:
     data = arguments.read_model_data(model, X, y, weight, fit_intercept, others=(grid.lams, relax))
     arguments.check_factor(model, data)
-    n, d = data.rows.X.shape
-    size = grid.count * d * (data.rows.y.size // n) * (1 if relax is None else relax.size)
+    d = data.rows.d
+    size = grid.count * d * math.prod(data.rows.target_shape) * (1 if relax is None else relax.size)
     if size > _MOST_COEFFICIENTS:
         raise ValueError(
             f"lams and y ask for {size:,} coefficients, past the limit of {_MOST_COEFFICIENTS:,}. "
@@ -177,23 +181,19 @@ def _path_kernel(
 ) -> Path:
     lams = grid.values(problem, model)
 
-    def one(problem: Problem) -> Solution:
+    def one(problem: Problem, model: Model, lams: Array, relax: Array, most: Array) -> Solution:
         found = solve_path(model, problem, lams, most)
         status = jnp.maximum(problem.status(), jax.vmap(model.status)(lams))
         return checked(found, status) if relax is None else _relaxed(problem, found, relax, status)
 
-    found = over_targets(one, problem, out_axis=1 + (0 if relax is None else relax.ndim))
+    out_axis = 1 + (0 if relax is None else relax.ndim)
+    found = over_targets(one, problem, model, lams, relax, most, out_axis=out_axis)
     coefs, intercepts, anchor = problem.unscale(found.w, found.ruined)
     return Path(found.status, anchor, lams, coefs, intercepts, found.gap)
 
 
 def _relaxed(problem: Problem, found: Solution, relax: Array, status: Array) -> Solution:
-    def unpenalised(support: Array) -> tuple[Array, Array]:
-        found = least_squares(problem, support)
-        return found.w, found.ruined
-
-    supports = (found.w != 0) & ~found.ruined[:, None]
-    free, ruined = map_in_batches(unpenalised, supports, batch_size(problem.products.matrix.size))
+    free, ruined = least_squares_on_each(problem, (found.w != 0) & ~found.ruined[:, None])
 
     def blend(share: Array) -> Solution:
         trouble = jnp.where((share >= 0) & (share <= 1), 0, int(Status.BAD_LAM))

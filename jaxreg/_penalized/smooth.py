@@ -12,6 +12,7 @@ from jax.flatten_util import ravel_pytree
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array
 from jaxreg._core.derivatives import nan_if
+from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.modes import Mode
 from jaxreg._core.status import Status, flag, worst
 from jaxreg._core.traced import Traced, stand_in_for_closures, trace
@@ -42,6 +43,7 @@ class Minimum:
         return self.status == int(Status.OK)
 
 
+@on_any_mesh
 def proximal_gradient(
     loss: Callable[[Any, Any], Array],
     prox: Callable[[Any, Array, Any], Any],

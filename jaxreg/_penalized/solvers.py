@@ -1,15 +1,27 @@
 """Which solver takes which problem, for one target. Results are differentiable."""
 
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.linalg import cho_solve
 
 from jaxreg._core.arrays import Array, take
-from jaxreg._core.batches import only_if, vmap_in_batches
+from jaxreg._core.batches import (
+    batch_size,
+    map_in_batches,
+    only_if,
+    vmap_in_batches,
+    vmap_in_batches_unless_differentiated,
+)
+from jaxreg._core.guard import exceeds
+from jaxreg._core.limits import limits
+from jaxreg._core.platforms import CPU, platform
 from jaxreg._core.problem import Problem
-from jaxreg._core.products import Design, Factored
+from jaxreg._core.products import Design, Factored, Products
 from jaxreg._core.status import Status
+from jaxreg._core.sweep import cholesky, restricted
 from jaxreg._penalized.descent import descend
 from jaxreg._penalized.homotopy import follow, has_ties, is_optimal
 from jaxreg._penalized.implicit import optimum_of
@@ -45,6 +57,34 @@ def least_squares(problem: Problem, used: Array) -> Solution:
     return solve(model, problem, zeros[0], None, True)
 
 
+def least_squares_on_each(problem: Problem, supports: Array) -> tuple[Array, Array]:
+    """The coefficients, and which are ruined. If all columns are far apart, none needs a test."""
+    design, size = problem.products, batch_size(problem.products.matrix.size)
+
+    def carefully(_: Any) -> tuple[Array, Array]:
+        found = map_in_batches(functools.partial(least_squares, problem), supports, size)
+        return found.w, found.ruined
+
+    if isinstance(design, Factored):
+        return carefully(None)
+    G = jax.lax.stop_gradient(design.xx)
+    is_clear = exceeds(G, jnp.ones(len(G), bool), limits(G).fits)
+
+    used = supports & is_clear & (design.squares > 0)
+    w = vmap_in_batches_unless_differentiated(_by_cholesky, len(used) * G.size)((design, used))
+    return only_if(~is_clear, carefully, (w, jnp.zeros(len(w), bool)))
+
+
+def _by_cholesky(parts: tuple[Products, Array]) -> Array:
+    (xx, xy, _), supports = parts
+
+    @jax.checkpoint
+    def fit(support: Array) -> Array:
+        return cho_solve((cholesky(restricted(xx, support)), True), xy * support)
+
+    return map_in_batches(fit, supports, batch_size(xx.size))
+
+
 def _polished(
     problem: Problem, penalty: Penalty, lams: Array, found: Solution, only_to_score: bool
 ) -> Solution:
@@ -64,7 +104,7 @@ def _single(
 ) -> Solution:
     if model.kind == "ridge":
         return solve_ridge(design, penalty, lam)
-    if start is None and isinstance(design, Factored) and _has_homotopy(model):
+    if start is None and isinstance(design, Factored) and _has_homotopy(model, design):
         return take(_l1_path(model, design, penalty, lam[None], len(penalty.l1)), 0)
     start = jnp.zeros_like(penalty.l1) if start is None else start
     return _descend(model, penalty.at(design, lam), start)
@@ -79,8 +119,9 @@ def _path(
     return take(_l1_path(model, design, penalty, lams[order], max_features), jnp.argsort(order))
 
 
-def _has_homotopy(model: Model) -> bool:
-    return model.kind == "lasso" and model.solver == "auto"
+def _has_homotopy(model: Model, design: Design) -> bool:
+    pays = platform().follows_kinks or isinstance(design, Factored)
+    return model.kind == "lasso" and model.solver == "auto" and pays
 
 
 def _descend(model: Model, q: Quadratic, start: Array, wanted: Array = True) -> Solution:
@@ -97,9 +138,9 @@ def _l1_path(
     count, d = len(lams), len(penalty.left_out)
     w, gap, known = jnp.zeros((count, d), lams.dtype), jnp.zeros_like(lams), jnp.zeros(count, bool)
     doubtful = known
-    if _has_homotopy(model):
+    if _has_homotopy(model, design):
         # A kink's arithmetic is too little to gain from a batch on a CPU.
-        homotopy = vmap_in_batches(_by_homotopy, max(design.matrix.size, 2**16))
+        homotopy = vmap_in_batches(_by_homotopy, max(design.matrix.size, CPU.entries))
         most = jnp.asarray(max_features)
         w, gap, known, doubtful = homotopy(design, penalty, lams, model.tol, most)
 

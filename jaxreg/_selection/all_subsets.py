@@ -21,7 +21,7 @@ import numpy as np
 
 from jaxreg._core.arrays import Array
 from jaxreg._core.sweep import inverse
-from jaxreg._selection.job import Job
+from jaxreg._selection.job import Job, Steps
 from jaxreg._selection.partial_subsets import (
     Partial,
     Residuals,
@@ -53,6 +53,7 @@ def _levels(G: Scored, job: Job) -> _Levels:
     tail = min(max(1, count // 4), int((np.cumsum(widths[::-1]) <= unrolled).sum()))
     tail *= not job.on_rows
     lane = min(count - tail, lane_count(G, max(512, sum(widths) ** 2 // 32)).bit_length() - 1)
+    lane = min(lane, count // 2)  # as lanes share no work
     lane = max(lane, count - tail - 31)  # codes are int32
     ends = 0, lane, max(lane, count - tail - 8), count - tail, count
     return _Levels(*(widths[a:b] for a, b in itertools.pairwise(ends)))
@@ -80,8 +81,8 @@ def start(G: Scored, job: Job) -> Ranked:
     return Ranked.empty((places(job), job.units.count - lane + 1, 2**lane), G.value.dtype)
 
 
-def advance(G: Scored, job: Job, bounds: Array, best: Ranked, first: Array, stop: Array) -> Ranked:
-    """Steps `first` to `stop`, counting the scores under each size's bound as equal."""
+def advance(G: Scored, job: Job, bounds: Array, best: Ranked, steps: Steps) -> Ranked:
+    """Take the steps, counting the scores under each size's bound as equal."""
     lane, head, path, tail = _levels(G, job)
     lanes, paths = _codes(len(lane)), _codes(len(path))
     rows = np.arange(len(path + tail) + 1)
@@ -98,7 +99,7 @@ def advance(G: Scored, job: Job, bounds: Array, best: Ranked, first: Array, stop
         place = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=taken, axis=1)
         return best.against(jax.tree.map(place, start(G, job), found))
 
-    return jax.lax.fori_loop(first, stop, with_head, best)
+    return steps.loop(with_head, best)
 
 
 def winners(G: Scored, job: Job, bounds: Array, best: Ranked) -> tuple[Shortlist, Array]:

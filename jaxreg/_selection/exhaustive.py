@@ -7,9 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, take
+from jaxreg._core.meshes import WHOLE, in_parts, mesh_of
 from jaxreg._selection import all_subsets, small_subsets
-from jaxreg._selection.job import UNLIMITED, Found, Job, Report
+from jaxreg._selection.job import UNLIMITED, Found, Job, Report, Steps
 from jaxreg._selection.masked import fit_masks
 from jaxreg._selection.partial_subsets import free_part, places
 from jaxreg._selection.ranking import Ranked, Shortlist
@@ -54,28 +55,52 @@ class Exhaustive:
         return _State(jnp.int32(0), leaders, lists, none, none - jnp.inf, jnp.array(False))
 
     def advance(self, G: Scored, state: _State, steps: Array) -> _State:
-        job, route = self.job, fastest_route(self.job)
-        free = G if job.on_rows else free_part(G, job.units)
-        total = int(route.ends(G, job)[-1])
+        """On a mesh, each device takes its share of the steps."""
+        parts, axes = mesh.size if (mesh := mesh_of(G)) else 1, (WHOLE, WHOLE, WHOLE, 0)
+
+        def scan(G: Scored, state: _State, steps: Array, part: Array) -> Ranked:
+            return take(self.scan(G, state, steps, part[0], parts), None)
 
         def stretch(carry: tuple[_State, Array]) -> tuple[_State, Array]:
             old, steps = carry
-            stop = old.step + jnp.minimum(steps, total - old.step)
-            leaders = route.advance(free, job, old.bounds, old.leaders, old.step, stop)
-            lists, rivals = route.winners(free, job, old.bounds, leaders)
-            margins = fit_masks(G, None, job.units.spread(lists.masks[:, 0]), job.width).margins
-            bounds = lists.scores[:, 0] + margins
-            tied = (jnp.minimum(rivals, lists.scores[:, 1]) <= bounds).any()
-            again = (stop == total) & tied & ~old.second_round
-            lists = _where(old.second_round & (stop < total), old.lists, lists)
-            going_on = old._replace(step=stop, leaders=leaders, lists=lists, margins=margins)
-            restart = _State(jnp.int32(0), route.start(G, job), lists, margins, bounds, again)
-            return _where(again, restart, going_on), steps - (stop - old.step)
+            found = in_parts(scan, (G, old, steps, jnp.arange(parts, dtype=jnp.int32)), axes)
+            return self.settle(G, old, steps, found), steps - (self._stop(G, old, steps) - old.step)
 
         def goes_on(carry: tuple[_State, Array]) -> Array:
-            return (carry[0].step < total) & (carry[1] > 0)
+            return (carry[0].step < self._total(G)) & (carry[1] > 0)
 
         return jax.lax.while_loop(goes_on, stretch, (state, jnp.int32(steps)))[0]
+
+    def scan(self, G: Scored, state: _State, steps: Array, part: Array, parts: Array) -> Ranked:
+        """The leaders among one in every `parts` of the next steps of this round."""
+        route, own = (
+            fastest_route(self.job),
+            Steps(state.step + part, self._stop(G, state, steps), parts),
+        )
+        return route.advance(self._free(G), self.job, state.bounds, route.start(G, self.job), own)
+
+    def settle(self, G: Scored, old: _State, steps: Array, found: Ranked) -> _State:
+        """After those steps, given what each part found, along a leading axis."""
+        job, route, stop = self.job, fastest_route(self.job), self._stop(G, old, steps)
+        leaders = old.leaders.against(jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), found))
+        lists, rivals = route.winners(self._free(G), job, old.bounds, leaders)
+        margins = fit_masks(G, None, job.units.spread(lists.masks[:, 0]), job.width).margins
+        bounds = lists.scores[:, 0] + margins
+        tied = (jnp.minimum(rivals, lists.scores[:, 1]) <= bounds).any()
+        again = (stop == self._total(G)) & tied & ~old.second_round
+        lists = _where(old.second_round & (stop < self._total(G)), old.lists, lists)
+        going_on = old._replace(step=stop, leaders=leaders, lists=lists, margins=margins)
+        restart = _State(jnp.int32(0), route.start(G, job), lists, margins, bounds, again)
+        return _where(again, restart, going_on)
+
+    def _free(self, G: Scored) -> Scored:
+        return G if self.job.on_rows else free_part(G, self.job.units)
+
+    def _total(self, G: Scored) -> int:
+        return int(fastest_route(self.job).ends(G, self.job)[-1])
+
+    def _stop(self, G: Scored, state: _State, steps: Array) -> Array:
+        return state.step + jnp.minimum(steps, self._total(G) - state.step)
 
     def report(self, G: Scored, state: _State) -> Report:
         job, ends = self.job, fastest_route(self.job).ends(G, self.job)

@@ -1,8 +1,10 @@
 """What a search is asked for, and what it hands back."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, Protocol
 
+import jax
 import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array
@@ -27,6 +29,20 @@ class Job:
     def width(self) -> int:
         """The most columns in any model."""
         return self.units.most_columns(self.sizes[-1])
+
+
+class Steps(NamedTuple):
+    """As a `range`, of traced numbers."""
+
+    first: Array
+    stop: Array
+    stride: Array
+
+    def loop(self, step: Callable[[Array, Any], Any], state: Any) -> Any:
+        count = (self.stop - self.first + self.stride - 1) // self.stride
+        return jax.lax.fori_loop(
+            0, count, lambda i, s: step(self.first + i * self.stride, s), state
+        )
 
 
 class Path(NamedTuple):

@@ -11,12 +11,13 @@ from jax.scipy.linalg import solve_triangular
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax, rounding, take
 from jaxreg._core.batches import batch_size, map_in_batches
-from jaxreg._core.data import read_data
 from jaxreg._core.derivatives import nan_if, with_derivative_of
 from jaxreg._core.guard import augmented
 from jaxreg._core.limits import limits
+from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.problem import Problems
 from jaxreg._core.projection import Projected
+from jaxreg._core.reading import read_data
 from jaxreg._core.results import SubsetFits
 from jaxreg._core.status import Status, flag, worst
 from jaxreg._core.sweep import Deferred, cholesky, independent, most_inflation, restricted
@@ -181,10 +182,11 @@ def fit_masks(G: Scored, whole: Array | None, masks: Array, width: int) -> Model
     return map_in_batches(jax.checkpoint(fit), masks, batch_size(copies(G) * (width + 1) ** 2))
 
 
+@on_any_mesh
 def fit_subsets(
     X: Any,
-    y: Any,
-    masks: Any,
+    y: Any = None,
+    masks: Any = None,
     *,
     validation: Any = None,
     cv: Any = None,
@@ -201,9 +203,9 @@ def fit_subsets(
         >>> print(fit_subsets(X, y, [[True, False], [False, True]]).scores.round(9))
         [0. 4.]
     """
-    masks = checks.real_array("masks", masks)
+    masks = checks.real_array("masks", checks.required("masks", masks))
     data = read_data(X, y, sample_weight, fit_intercept, validation, cv, others=masks)
-    d = width = data.rows.X.shape[1]
+    d = width = data.rows.d
     if masks.ndim != 2 or masks.shape[1] != d or not len(masks):
         raise ValueError(
             f"masks has shape {masks.shape}. Pass booleans of shape (subsets, {d}), "

@@ -110,7 +110,7 @@ def select(
 
 def with_validation_se(selection: Selection, data: Data) -> Selection:
     """Cross-products do not hold the spread of the squared errors, so this reads the rows."""
-    if data.validation is None:
+    if not isinstance(data.validation, Rows):
         return selection
     x, levels = selection.anchor.x, selection.anchor_predictions
     origin = [x * 0, 0] if data.origin is None else data.origin

@@ -7,8 +7,11 @@ import warnings
 from typing import Any, NamedTuple
 
 from jaxreg._core import checks
-from jaxreg._core.data import Data, read_data
+from jaxreg._core.data import Data
+from jaxreg._core.meshes import on_any_mesh
+from jaxreg._core.modes import depth_in_package
 from jaxreg._core.problem import Problems
+from jaxreg._core.reading import read_data
 from jaxreg._core.results import Selection
 from jaxreg._selection.backward import backward_search
 from jaxreg._selection.forward import forward_search
@@ -24,9 +27,10 @@ from jaxreg._selection.supervision import Supervisor
 _MOST_TOP = 100
 
 
+@on_any_mesh
 def best_subset(
     X: Any,
-    y: Any,
+    y: Any = None,
     k: int | None = None,
     *,
     max_k: int | None = None,
@@ -88,15 +92,14 @@ def best_subset(
     progress = checks.one_of("progress", progress, (None, True, False))
     time_limit = _read_time_limit(time_limit)
     data = read_data(X, y, sample_weight, fit_intercept, validation, cv)
-    layout = read_layout(data.rows.X.shape[1], data.names, include, exclude, groups)
+    layout = read_layout(data.rows.d, data.names, include, exclude, groups)
     largest = largest_size(data, layout, k, max_k)
     sizes = range(0 if k is None else largest, largest + 1)
     call = _read_call(data, layout, sizes, None if k is None else largest, criterion, rank_by, top)
 
-    folds = int(validation is not None) if data.folds is None else len(data.folds.test)
     rows = data.fewest_rows - data.fit_intercept
-    job, folds = call.request.job, folds * (rank_by != "training")
-    plan = make_plan(solver, job, folds, rows, time_limit)
+    job, folds = call.request.job, data.fold_count * (rank_by != "training")
+    plan = make_plan(solver, job, folds, rows, time_limit, data.mode.on_host)
     call = call._replace(on_rows=search_on_rows(solver, job, folds, time_limit, data.mode.on_host))
     problems = data.problems("subsets")
     if checks.is_traced(problems) and (time_limit is not None or progress):
@@ -132,14 +135,15 @@ def _warn_if_unproven(selection: Selection, must_prove: bool) -> Selection:
             "exactly, and has too many subsets to score from its rows. Lower k or max_k, or drop "
             "redundant columns. The coefficients and scores are right.",
             RuntimeWarning,
-            stacklevel=3,
+            stacklevel=depth_in_package(),
         )
     return selection
 
 
+@on_any_mesh
 def forward_selection(
     X: Any,
-    y: Any,
+    y: Any = None,
     k: int | None = None,
     *,
     max_k: int | None = None,
@@ -165,16 +169,17 @@ def forward_selection(
         [4 1]
     """
     data = read_data(X, y, sample_weight, fit_intercept, validation, cv)
-    layout = read_layout(data.rows.X.shape[1], data.names, include, exclude, groups)
+    layout = read_layout(data.rows.d, data.names, include, exclude, groups)
     largest = largest_size(data, layout, k, max_k)
     sizes, size = range(largest + 1), None if k is None else largest
     call = _read_call(data, layout, sizes, size, criterion, rank_by, top)
     return call.run(data.problems("subsets"), forward_search)
 
 
+@on_any_mesh
 def backward_selection(
     X: Any,
-    y: Any,
+    y: Any = None,
     k: int | None = None,
     *,
     max_k: int | None = None,
@@ -201,7 +206,7 @@ def backward_selection(
         ('x1', 'x4')
     """
     data = read_data(X, y, sample_weight, fit_intercept, validation, cv)
-    layout = read_layout(data.rows.X.shape[1], data.names, include, exclude, groups)
+    layout = read_layout(data.rows.d, data.names, include, exclude, groups)
     d = layout.units.d
     if d >= data.fewest_rows:
         raise ValueError(

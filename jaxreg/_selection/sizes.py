@@ -40,7 +40,7 @@ def largest_size(data: Data, layout: Layout, k: Any, max_k: Any) -> int:
             f"Pass a {name} of at least {included}."
         )
     if k is not None and size > included + units.count:
-        others = " besides those in exclude" * (len(layout.columns) < data.rows.X.shape[1])
+        others = " besides those in exclude" * (len(layout.columns) < data.rows.d)
         raise ValueError(
             f"k is {size}, but X has {included + units.count} {kind}{others}. "
             f"Pass a k of at most {included + units.count}."

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core.arrays import Array, take
-from jaxreg._selection.job import Job
+from jaxreg._selection.job import Job, Steps
 from jaxreg._selection.masked import fit_masks
 from jaxreg._selection.pairs import all_pairs, least_over_pairs
 from jaxreg._selection.partial_subsets import at_least, lane_count, places
@@ -97,12 +97,12 @@ def ends(G: Scored, job: Job) -> np.ndarray:
 
 
 def start(G: Scored, job: Job) -> Ranked:
-    """The best prefixes, by size and place."""
-    return Ranked.empty((len(job.sizes), places(job)), G.value.dtype)
+    """The best prefixes, by place and size."""
+    return Ranked.empty((places(job), len(job.sizes)), G.value.dtype)
 
 
-def advance(G: Scored, job: Job, bounds: Array, best: Ranked, first: Array, stop: Array) -> Ranked:
-    """Steps `first` to `stop`, counting the scores under each size's bound as equal."""
+def advance(G: Scored, job: Job, bounds: Array, best: Ranked, steps: Steps) -> Ranked:
+    """Take the steps, counting the scores under each size's bound as equal."""
     prefixes, lanes, last = _Prefixes.of(job), _lanes(G, job), ends(G, job)
     tile = min(job.units.count, _TILE * math.isqrt(lane_count(G, 256) // lanes))
     by_size = jnp.int32([job.sizes, prefixes.lengths, prefixes.counts(), [0, *last[:-1]]])
@@ -118,10 +118,10 @@ def advance(G: Scored, job: Job, bounds: Array, best: Ranked, first: Array, stop
             scores = _scores_of_subsets(G, job, prefix)
         scores = jnp.where(rank < count, at_least(bounds[i], scores), jnp.inf)
         found = Ranked(scores, prefixes.rank(prefixes.mirrored(prefix, length)))
-        row = take(best, i).against(found)
-        return jax.tree.map(lambda a, new: a.at[i].set(new), best, row)
+        row = take(best, (slice(None), i)).against(found)
+        return jax.tree.map(lambda a, new: a.at[:, i].set(new), best, row)
 
-    return jax.lax.fori_loop(first, stop, with_batch, best)
+    return steps.loop(with_batch, best)
 
 
 def winners(G: Scored, job: Job, bounds: Array, best: Ranked) -> tuple[Shortlist, Array]:
@@ -147,8 +147,13 @@ def winners(G: Scored, job: Job, bounds: Array, best: Ranked) -> tuple[Shortlist
         empty = Shortlist.empty(places(job), d, bounds.dtype)
         return jax.lax.scan(with_pairs, empty, jax.tree.map(lambda a: a[:-1], leaders))[0]
 
-    items = np.array(job.sizes), np.array(prefixes.lengths), bounds, best
-    return jax.lax.map(of_size, items), best.scores[:, 1]
+    items = (
+        np.array(job.sizes),
+        np.array(prefixes.lengths),
+        bounds,
+        jax.tree.map(jnp.transpose, best),
+    )
+    return jax.lax.map(of_size, items), best.scores[1]
 
 
 def _mask(chosen: Array, count: int) -> Array:

@@ -5,6 +5,7 @@ import decimal
 import math
 
 from jaxreg._core.batches import batch_size
+from jaxreg._core.platforms import platform
 from jaxreg._selection import exhaustive
 from jaxreg._selection.branch_and_bound import BranchAndBound
 from jaxreg._selection.exhaustive import Exhaustive
@@ -16,12 +17,14 @@ from jaxreg._selection.swap import Swap
 SOLVERS = "auto", "exhaustive", "branch_and_bound", "swap"
 
 # Costs are rough nanoseconds on one CPU core.
-_SECOND, _HOUR = 1e9, 3600e9
+_WORTH_THREADS, _SECOND, _HOUR = 4e7, 1e9, 3600e9
 _USUALLY_PROVEN = 120  # units
 _MOST_BOUNDED_COLUMNS = 1500  # which keeps branch and bound under 1 GiB
 
 
-def make_plan(solver: str, job: Job, folds: int, rows: int, time_limit: float | None) -> Plan:
+def make_plan(
+    solver: str, job: Job, folds: int, rows: int, time_limit: float | None, on_host: bool
+) -> Plan:
     """`folds` is 0 where training error ranks the candidates, and `rows` are those to spare."""
     if not job.units.count:
         return Plan((), is_short=True)
@@ -49,7 +52,9 @@ def make_plan(solver: str, job: Job, folds: int, rows: int, time_limit: float | 
     if solver in ("auto", "exhaustive") and time_limit is None:
         if cost > _HOUR:
             raise ValueError(_too_many_subsets(job, folds, rows))
-        return Plan((enumerate_all,), is_short=cost < _SECOND)
+        # NumPy results are waited for anyway, and the host can put every core to work.
+        longest = _WORTH_THREADS if on_host and platform().threads > 1 else _SECOND
+        return Plan((enumerate_all,), is_short=cost < longest)
     if refit > 60 * _SECOND:
         raise ValueError(
             f"Fitting the best subsets of {len(job.sizes):,} sizes, with up to {job.width:,} "

@@ -9,17 +9,18 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 
 from jaxreg._core.arrays import Array, stacked, take
+from jaxreg._core.modes import depth_in_package
 from jaxreg._selection.branch_and_bound import BranchAndBound
-from jaxreg._selection.crew import Crew, merged
+from jaxreg._selection.crew import crew_for, merged
 from jaxreg._selection.job import UNLIMITED, Found, Report, Solver
 from jaxreg._selection.plan import Plan, cautious, revised
 from jaxreg._selection.ranking import Shortlist
 from jaxreg._selection.scores import Scored
 
-_SECONDS_OF_FIRST_CALL = 0.005  # a search that ends within it starts no threads
-_SECONDS_PER_CALL = 0.1
+_SECONDS_PER_CALL = 0.25
 _SECONDS_BEFORE_BAR = 1.0
 _SECONDS_BEFORE_HINT = 10.0
 
@@ -64,12 +65,14 @@ class Supervisor:
         """Returns the time spent, without that of compiling."""
         earlier, spent, bar = self.runs[run], 0.0, None
         per_step = solver.step_cost(jax.tree.map(lambda a: np.empty(a.shape[1:], bool), G)) / 1e9
-        crew = Crew(solver, G, run, earlier)
-        steps = _steps(per_step, min(seconds, _SECONDS_OF_FIRST_CALL))
+        crew = crew_for(solver, G, run, earlier)
+        steps = _steps(per_step, min(seconds, crew.seconds_of_first_call))
         with contextlib.ExitStack() as stack:
             while True:
                 began = perf_counter()
                 report, took = crew.advance(steps), perf_counter() - began
+                if not G.value.is_fully_addressable:  # all processes must take the same steps
+                    took = float(multihost_utils.broadcast_one_to_all(np.float32(took)))
                 spent, self.elapsed = spent + took, self.elapsed + took
                 self.doubtful[run, : len(report.margins)] = report.doubtful
                 holds_seeds = isinstance(solver, BranchAndBound)
@@ -84,7 +87,6 @@ class Supervisor:
                     return spent
                 if spent - took <= _SECONDS_BEFORE_HINT < spent and self.seconds_left == math.inf:
                     _warn_of_dependent_columns(solver, G.value[run])
-                crew.use_idle_cores()
                 per_step = max(took / steps, per_step / 8)
                 steps = _steps(per_step, seconds - spent)
 
@@ -120,7 +122,7 @@ def _warn_of_dependent_columns(solver: Solver, G: Array) -> None:
             "If they are the dummies of factors, pass groups, or drop one level of each. "
             "time_limit returns the best so far.",
             RuntimeWarning,
-            stacklevel=6,
+            stacklevel=depth_in_package(),
         )
 
 

@@ -10,8 +10,11 @@ import jax.numpy as jnp
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax, numpy_or_jit
 from jaxreg._core.derivatives import nan_if
+from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.modes import Outcome
+from jaxreg._core.moments import Moments
 from jaxreg._core.problem import Problems
+from jaxreg._core.reading import lists_folds
 from jaxreg._core.results import Fit
 from jaxreg._core.sparse import is_sparse
 from jaxreg._core.status import Status
@@ -47,11 +50,12 @@ def read_model(fit: Any, options: dict[str, Any]) -> Model:
     return _MODELS[fit](**options)
 
 
+@on_any_mesh
 def validation_loss(
     fit: Callable[..., Fit],
     lam: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     validation: Any = None,
     cv: Any = None,
@@ -84,7 +88,7 @@ def validation_loss(
         0.2500
     """
     model, lam = read_model(fit, options), checks.nonnegative("lam", lam)
-    if validation is None and cv is None:
+    if validation is None and cv is None and not lists_folds(X):
         raise ValueError("validation and cv are both missing. Pass one of them.")
     data, scored_by = arguments.read_held_out(
         model, X, y, sample_weight, fit_intercept, validation, cv, others=lam
@@ -94,7 +98,8 @@ def validation_loss(
         problems, mode = arguments.held_out_problems(data, Grid(lam, 1).is_faint(model)), data.mode
         found = mode.call(_leave_one_out, problems, model, lam, fit_intercept=data.fit_intercept)
         return mode.checked(found).value
-    if is_sparse(data.rows.X) and data.folds is not None:
+    held_out = data.validation or data.rows
+    if isinstance(held_out, Moments) or is_sparse(held_out.X):
         found = data.mode.call(_from_products, data.problems("scores"), model, lam)
         return data.mode.checked(found).value
     # Rows spare the held-out cross-products, but a new number of them compiles.

@@ -9,6 +9,7 @@ import numpy as np
 from jaxreg._core import checks
 from jaxreg._core.arrays import take
 from jaxreg._core.groups import read_groups
+from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.results import Fit
 from jaxreg._core.source import Source
 from jaxreg._penalized import arguments
@@ -22,10 +23,11 @@ from jaxreg._tuning.steps import RPROP
 _MOST_HISTORY = 2**28  # entries
 
 
+@on_any_mesh
 def tune(
     fit: Callable[..., Fit],
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     cv: Any = None,
     validation: Any = None,
@@ -83,10 +85,10 @@ def tune(
     data, scored_by = arguments.read_held_out(
         model, X, y, sample_weight, fit_intercept, validation, cv, others=grid.lams
     )
-    per_target, d = per_target and data.rows.y.ndim == 2, data.rows.X.shape[1]
+    per_target, d = per_target and bool(data.rows.target_shape), data.rows.d
     group, labels = (None, None) if groups is None else read_groups(groups, d, data.names)
     group_count = 1 if labels is None else len(labels)
-    count = (data.rows.y.shape[1] if per_target else 1) * group_count
+    count = (data.rows.target_shape[0] if per_target else 1) * group_count
     if count * max_steps > _MOST_HISTORY:
         raise ValueError(
             f"max_steps of {max_steps:,} for {count:,} penalties would pass the history's limit of "
