@@ -90,7 +90,10 @@ def sums_about(
     A thread for each share of the blocks beats BLAS's own threads, and leaves none spinning.
     """
     (n, d), shifts_x, shifts_y = X.shape, x_shift.any(), y_shift.any()
-    step = -(-n // max(1, n // max(8 * d, _BLOCK_ENTRIES // (d + y.size // n))))
+    is_large = _work(X, y) > _WORTH_THREADS
+    threads = max([1, *(library.get_num_threads() for library in _blas_libraries() if is_large)])
+    blocks = n // max(8 * d, _BLOCK_ENTRIES // (d + y.size // n))
+    step = -(-n // max(1, blocks - blocks % threads))
     starts = range(0, n, step)
 
     @np.errstate(all="ignore")
@@ -109,8 +112,6 @@ def sums_about(
             totals = _added(totals, sums) if totals else sums
         return totals
 
-    is_large = _work(X, y) > _WORTH_THREADS
-    threads = max([1, *(library.get_num_threads() for library in _blas_libraries() if is_large)])
     if not 1 < threads <= len(starts):
         with threads_for(X, y):
             return over(starts, _by_blas if threads > 1 else _by_numpy)
