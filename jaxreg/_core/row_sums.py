@@ -22,6 +22,7 @@ from jaxreg._core.meshes import mesh_of
 _WORTH_THREADS, _WORTH_THREADS_FOR_TARGETS = 2**24, 2**29
 _WAKES_THREADS = 2**18
 _BLOCK_ENTRIES = 2**16
+_NARROW = 120  # columns, up to which BLAS cannot share out XᵀX well
 _THREAD_COUNT = threading.Lock()
 
 
@@ -87,13 +88,18 @@ def sums_about(
 ) -> list[np.ndarray]:
     """XᵀX, yᵀX, yᵀy and the sums of X and y, less their shifts, from blocks that fit the cache.
 
-    A thread for each share of the blocks beats BLAS's own threads, and leaves none spinning.
+    If X is narrow, a thread for each share of the blocks beats BLAS's own threads.
     """
     (n, d), shifts_x, shifts_y = X.shape, x_shift.any(), y_shift.any()
     is_large = _work(X, y) > _WORTH_THREADS
     threads = max([1, *(library.get_num_threads() for library in _blas_libraries() if is_large)])
     blocks = n // max(8 * d, _BLOCK_ENTRIES // (d + y.size // n))
-    step = -(-n // max(1, blocks - blocks % threads))
+    is_pooled = 1 < threads <= blocks and d <= _NARROW
+    if is_pooled:
+        blocks -= blocks % threads
+    elif threads > 1:
+        blocks = min(blocks, X.size // 2**23)  # as BLAS's threads want few calls
+    step = -(-n // max(1, blocks))
     starts = range(0, n, step)
 
     @np.errstate(all="ignore")
@@ -112,7 +118,7 @@ def sums_about(
             totals = _added(totals, sums) if totals else sums
         return totals
 
-    if not 1 < threads <= len(starts):
+    if not is_pooled:
         with threads_for(X, y):
             return over(starts, _by_blas if threads > 1 else _by_numpy)
     with _one_thread(), ThreadPoolExecutor(threads - 1) as pool:
