@@ -44,7 +44,7 @@ BAD_DATA = [
     ({"X": X + 0j}, "X is complex"),
     ({"X": X.astype(str)}, "X must be numeric, but holds text"),
     ({"X": pd.DataFrame(X).assign(c=pd.Categorical([1, 2] * (n // 2)))}, "categorical.*dummy"),
-    ({"X": pd.DataFrame(X).assign(c="a")}, "holds 'a' at row 0, column 7"),
+    ({"X": pd.DataFrame(X).assign(c="a")}, "holds text in column 'c'"),
     ({"y": scipy.sparse.csr_array(y[:, None])}, "y is sparse"),
     ({"X": [[1, 2], [3]]}, "X has rows of different lengths"),
     ({"X": np.broadcast_to(1.0, (20_000, 20_000)), "y": np.ones(20_000)}, "20,000 columns"),

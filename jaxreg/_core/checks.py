@@ -4,17 +4,15 @@ Values are checked only where they are on the host. Those on a device are left t
 """
 
 import numbers
-from collections.abc import Hashable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core import sparse
+from jaxreg._core import frames, sparse
 from jaxreg._core.arrays import Array, has_jax
-
-Names: TypeAlias = tuple[Hashable, ...] | None
+from jaxreg._core.frames import Names
 
 
 def required(name: str, value: Any) -> Any:
@@ -36,8 +34,7 @@ def real_array(name: str, value: Any) -> Array:
         )
     if isinstance(value, list | tuple) and has_jax(value):
         value = jnp.asarray(value)
-    if hasattr(value, "iloc") and all(t.kind in "biuf" for t in _column_types(value)):
-        value = value.to_numpy(np.float64, na_value=np.nan)  # mixed columns would become objects
+    value = frames.values(name, value)
     try:
         array = value if isinstance(value, jax.Array) else np.asarray(value)
     except ValueError as error:
@@ -46,18 +43,12 @@ def real_array(name: str, value: Any) -> Array:
         raise TypeError(f"{name} is complex. Pass real numbers, such as its two parts.")
     if isinstance(array, jax.Array):
         return array
-    _refuse_non_numbers(name, value, array)
+    _refuse_non_numbers(name, array)
     return array.astype(np.float64, copy=False).view()
 
 
-def _column_types(value: Any) -> Any:
-    return value.dtypes if hasattr(value, "columns") else [getattr(value, "dtype", None)]
-
-
-def _refuse_non_numbers(name: str, value: Any, array: np.ndarray) -> None:
-    if any(type(dtype).__name__.startswith("Categorical") for dtype in _column_types(value)):
-        cause = "categorical values"
-    elif array.dtype.kind in "USTmM":
+def _refuse_non_numbers(name: str, array: np.ndarray) -> None:
+    if array.dtype.kind in "USTmM":
         cause = "dates or times" if array.dtype.kind in "mM" else "text"
     elif array.dtype.kind == "O":
         is_number = np.vectorize(lambda v: isinstance(v, numbers.Number | np.bool_), otypes=[bool])
@@ -67,11 +58,7 @@ def _refuse_non_numbers(name: str, value: Any, array: np.ndarray) -> None:
         cause = f"{array[others][0]!r}{_place(others)}"
     else:
         return
-    raise TypeError(
-        f"{name} must be numeric, but holds {cause}. Encode categories as 0/1 dummy columns, "
-        "which groups= keeps together in a search. Convert dates to numbers, and drop or impute "
-        "what is missing."
-    )
+    raise frames.not_numbers(name, cause)
 
 
 def _place(bad: np.ndarray) -> str:
@@ -89,8 +76,15 @@ def finite(name: str, array: Array) -> Array:
     return array
 
 
+class Named(NamedTuple):
+    """An array that was a frame."""
+
+    X: Any
+    names: Names
+
+
 def column_names(X: Any) -> Names:
-    return tuple(X.columns) if hasattr(X, "columns") else None
+    return X.names if isinstance(X, Named) else frames.column_names(X)
 
 
 def column_order(name: str, given: Names, names: Names, exactly: bool = False) -> list[int] | None:
@@ -115,7 +109,8 @@ def matrix(
 ) -> Array:
     """A table of features. `names` and `columns` describe the training table that it must match."""
     if (order := column_order(name, column_names(X), names)) is not None:
-        X = getattr(X, "iloc", X)[:, order]
+        X = frames.columns_at(X, order)
+    X = X.X if isinstance(X, Named) else X
     X = sparse.read_sparse(name, X) if sparse.is_sparse(X) else real_array(name, X)
     if X.ndim != 2:
         raise ValueError(

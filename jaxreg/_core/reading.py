@@ -110,8 +110,16 @@ def _moments_about(rows: Rows, origin: list[Array]) -> Moments:
 
 
 def holds_moments(value: Any) -> bool:
-    is_list = isinstance(value, list | tuple) and len(value) > 0
+    is_list = type(value) in (list, tuple) and len(value) > 0
     return isinstance(value[0] if is_list else value, Moments)
+
+
+def names_of(X: Any) -> checks.Names:
+    if not holds_moments(X):
+        return checks.column_names(X)
+    return next(
+        (part.columns for part in ([X] if isinstance(X, Moments) else X) if part.columns), None
+    )
 
 
 def lists_folds(X: Any) -> bool:

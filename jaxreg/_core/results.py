@@ -9,11 +9,11 @@ import numpy as np
 
 from jaxreg._core import checks, sparse
 from jaxreg._core.arrays import Array, dot, minus, namespace
+from jaxreg._core.display import MOST_LINES, Header, Line, Row, as_html, as_text, shortened, span
 from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.modes import Mode
 from jaxreg._core.status import Status
 
-_MOST_LINES = 24
 _MOST_NAMES = 12
 _STATIC = {"static": True}
 _CRITERIA = {"bic": "BIC", "aic": "AIC", "cp": "Cp", "adjr2": "adj. R²", "ebic": "EBIC"}
@@ -36,18 +36,26 @@ class Result:
     columns: checks.Names = dataclasses.field(default=None, kw_only=True, metadata=_STATIC)
 
     def __repr__(self) -> str:
+        if lines := self._summary():
+            return as_text(lines)
+        shown = {name: a for name, a in vars(self).items() if not name.startswith("anchor")}
+        fields = (f"{name}={_outline(a)}" for name, a in shown.items())
+        return f"{type(self).__name__}({', '.join(fields)})"
+
+    def _repr_html_(self) -> str | None:
+        return as_html(lines) if (lines := self._summary()) else None
+
+    def _summary(self) -> list[Line]:
+        """Empty for a batch, and where the leaves are not values."""
         is_array = isinstance(self.status, int | np.generic | np.ndarray | jax.Array)
         concrete = is_array and not checks.is_traced(self)
         if not concrete or np.ndim(self.anchor.x) > 1 or np.asarray(self.status).dtype.kind != "i":
-            shown = {name: a for name, a in vars(self).items() if not name.startswith("anchor")}
-            fields = (f"{name}={_outline(a)}" for name, a in shown.items())
-            return f"{type(self).__name__}({', '.join(fields)})"
+            return []
         status = Status(int(np.max(self.status)))
         title, *lines = jax.device_get(self)._lines()
-        trouble = [f"{status.name}: {status.message}"] if status else []
-        return "\n  ".join([title, *trouble, *lines])
+        return [title, *[f"{status.name}: {status.message}"] * bool(status), *lines]
 
-    def _lines(self) -> list[str]:
+    def _lines(self) -> list[Line]:
         raise NotImplementedError
 
     @on_any_mesh
@@ -57,9 +65,8 @@ class Result:
         if x.ndim > 1:  # a batch of results
             return jax.vmap(lambda r, coef: r._predict(X, coef), out_axes=1)(self, coef)
         if sparse.is_sparse(X):
-            X, offsets = sparse.without_offsets(X, np.ones(X.shape[0]))
-            flat = np.asarray(checks.static("A result that predicts sparse X", coef)).reshape(-1, d)
-            return (X @ flat.T + flat @ (offsets - x)).reshape(-1, *coef.shape[:-1]) + level
+            checks.static("A result that predicts sparse X", coef)
+            return sparse.product_about(X, np.asarray(x), np.asarray(coef)) + level
         mode = Mode.of((X, coef))
         X, coef, level = mode.cast((minus(X, mode.cast(x)), coef, level))
         return dot(X, coef.reshape(-1, d).T).reshape(len(X), *coef.shape[:-1]) + level
@@ -80,17 +87,6 @@ class Result:
 
 def _outline(value: Any) -> str:
     return f"{value.dtype}{list(value.shape)}" if hasattr(value, "shape") else repr(value)
-
-
-def span(values: Array) -> str:
-    return " to ".join(dict.fromkeys(f"{end:.6g}" for end in (values.min(), values.max())))
-
-
-def shortened(lines: list[str], around: int = 0) -> list[str]:
-    start = max(0, min(around - _MOST_LINES // 2, len(lines) - _MOST_LINES))
-    after = len(lines) - start - _MOST_LINES
-    before = [f"... {start} more"] * (start > 0)
-    return [*before, *lines[start : start + _MOST_LINES], *[f"... {after} more"] * (after > 0)]
 
 
 @jax.tree_util.register_dataclass
@@ -121,14 +117,17 @@ class Fit(Result):
         """`X @ coef + intercept`. The columns of a frame are matched by name."""
         return self._predict(X, self.coef)
 
-    def _lines(self) -> list[str]:
+    def _lines(self) -> list[Line]:
         used = self.coef != 0
         if used.ndim > 1:
             counts = f"{span(used.sum(1))} of {used.shape[1]} coefficients not zero"
             return [f"Fit: {len(used)} target{'s' * (len(used) > 1)}, {counts}"]
         names = ["(intercept)", *map(str, self._names(used))]
         width, values = max(map(len, names)), [self.intercept, *self.coef[used]]
-        table = [f"{name:{width}} {value: .6g}" for name, value in zip(names, values, strict=True)]
+        table = [
+            Row((name.ljust(width), f" {value: .6g}"))
+            for name, value in zip(names, values, strict=True)
+        ]
         effort = f", gap {self.gap:.1e} after {self.n_iter} iterations" if self.n_iter else ""
         return [
             f"Fit: {used.sum()} of {used.size} coefficients not zero{effort}",
@@ -164,17 +163,17 @@ class Path(Result):
         """A prediction for each row, along the first axis, from each fit."""
         return self._predict(X, self.coefs)
 
-    def _lines(self) -> list[str]:
+    def _lines(self) -> list[Line]:
         title = f"Path: lam {span(self.lams)}, coefs of shape {self.coefs.shape}"
         if self.coefs.ndim > 2:
             return [title]
         used = abs(self.coefs) > 0
         changes = [i for i in range(len(used)) if not i or (used[i] != used[i - 1]).any()]
         table = [
-            f"{self.lams[i]:12.6g}{used[i].sum():6}  {self._listed(used[i])}".rstrip()
+            Row((f"{self.lams[i]:12.6g}", f"{used[i].sum():6}", f"  {self._listed(used[i])}"))
             for i in changes
         ]
-        return [title, f"{'from lam':>12}  size  columns", *shortened(table)]
+        return [title, Header(("from lam".rjust(12), "  size", "  columns")), *shortened(table)]
 
 
 @jax.tree_util.register_dataclass
@@ -210,7 +209,7 @@ class CrossValidated(Result):
     def predict(self, X: Any) -> Array:
         return self.fit.predict(X)
 
-    def _lines(self) -> list[str]:
+    def _lines(self) -> list[Line]:
         title = f"CrossValidated: {self.scored_by} MSE {self.scores.min(0).mean():.6g}"
         choice = f"lam {span(self.lam)} of {len(self.lams)} tried, lam_1se {span(self.lam_1se)}"
         at_end = len(self.lams) > 2 and (self.lam == self.lams.min()).any() and self.lams.min() > 0
@@ -310,7 +309,7 @@ class Selection(Result):
             score=score * spoilt,
         )
 
-    def _lines(self) -> list[str]:
+    def _lines(self) -> list[Line]:
         extras = {}
         if self.score_se is not None:
             extras["SE"] = self.score_se, "10.3g"
@@ -319,9 +318,14 @@ class Selection(Result):
             extras[_CRITERIA[str(self.criterion)]] = self.criteria, style
         unproven = np.zeros_like(self.sizes, bool) if self.optimal is None else ~self.optimal
         table = [
-            f"{'*' if size == self.size else ' '}{size:4}{'?' if unproven[i] else ' '}"
-            f"{self.scores[i]:12.6g}{''.join(format(a[i], style) for a, style in extras.values())}"
-            f"  {self._listed(self.supports[i])}".rstrip()
+            Row(
+                (
+                    f"{'*' if size == self.size else ' '}{size:4}{'?' if unproven[i] else ' '}",
+                    f"{self.scores[i]:12.6g}",
+                    *(format(a[i], style) for a, style in extras.values()),
+                    f"  {self._listed(self.supports[i])}",
+                )
+            )
             for i, size in enumerate(self.sizes)
         ]
         notes = ["? marks a subset that is not proven the best of its size."] * int(unproven.any())
@@ -334,7 +338,7 @@ class Selection(Result):
         return [
             f"Selection: {self.support.sum()} of {self.support.size} columns, "
             f"{self.scored_by} MSE {self.score:.6g}",
-            f" size {'MSE':>12}{''.join(name.rjust(10) for name in extras)}  columns",
+            Header((" size ", "MSE".rjust(12), *(name.rjust(10) for name in extras), "  columns")),
             *shortened(table, around=int(self.size - self.sizes[0])),
             *notes,
         ]
@@ -364,9 +368,9 @@ class SubsetFits(Result):
         """Predictions of shape (rows, masks)."""
         return self._predict(X, self.coefs)
 
-    def _lines(self) -> list[str]:
-        shown = zip(self.scores[:_MOST_LINES], self.supports, strict=False)
-        table = [f"{score:12.6g}  {self._listed(mask)}".rstrip() for score, mask in shown]
+    def _lines(self) -> list[Line]:
+        shown = zip(self.scores[:MOST_LINES], self.supports, strict=False)
+        table = [Row((f"{score:12.6g}", f"  {self._listed(mask)}")) for score, mask in shown]
         rest = [f"... {len(self.scores) - len(table)} more"] * (len(self.scores) > len(table))
         title = f"SubsetFits: {len(self.scores)} subsets, {self.scored_by} MSE"
-        return [title, f"{'MSE':>12}  columns", *table, *rest]
+        return [title, Header(("MSE".rjust(12), "  columns")), *table, *rest]

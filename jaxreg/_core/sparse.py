@@ -50,6 +50,12 @@ def without_offsets(X: Any, weight: np.ndarray) -> tuple[Any, np.ndarray]:
     return X - ones @ scipy.sparse.csr_array(offsets[None]), offsets
 
 
+def product_about(X: Any, origin: np.ndarray, coef: np.ndarray) -> np.ndarray:
+    """(X − origin) @ coef, along the last axis of `coef`."""
+    (X, offsets), flat = without_offsets(X, np.ones(X.shape[0])), coef.reshape(-1, X.shape[1])
+    return (X @ flat.T + flat @ (offsets - origin)).reshape(-1, *coef.shape[:-1])
+
+
 def cross_products(A: Any, B: Any) -> np.ndarray:
     """AᵀB, by halves, as rounding error piles up along a long sum unless it is of whole numbers."""
     are_whole = all((M.data == M.data.round()).all() for M in (A, B))

@@ -8,9 +8,10 @@ import numpy as np
 from jaxreg._core import checks, sparse
 from jaxreg._core.arrays import Array, has_jax
 from jaxreg._core.data import Data
+from jaxreg._core.frames import by_name
 from jaxreg._core.host_guard import IsFaint
 from jaxreg._core.problem import Problems
-from jaxreg._core.reading import holds_moments, lists_folds, read_data
+from jaxreg._core.reading import holds_moments, lists_folds, names_of, read_data
 from jaxreg._penalized.model import Model, Solver
 from jaxreg._penalized.working_sets import capacity
 
@@ -106,10 +107,17 @@ def _row_labels(model: Model, X: Any, weight: Any) -> np.ndarray:
     return np.where(counted, np.arange(n), counted.argmax())
 
 
-def with_factor(model: Model, penalty_factor: Any) -> Model:
+def by_column(name: str, value: Any, X: Any) -> Array:
+    """Penalties. A series is matched to the columns by name."""
+    if hasattr(value, "iloc"):
+        value = by_name(value, names_of(X))
+    return checks.nonnegative(name, value)
+
+
+def with_factor(model: Model, penalty_factor: Any, X: Any) -> Model:
     if penalty_factor is None:
         return model
-    return dataclasses.replace(model, factor=checks.nonnegative("penalty_factor", penalty_factor))
+    return dataclasses.replace(model, factor=by_column("penalty_factor", penalty_factor, X))
 
 
 def check_factor(model: Model, data: Data) -> None:

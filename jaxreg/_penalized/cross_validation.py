@@ -47,9 +47,11 @@ def ridge_cv(
         >>> print(ridge_cv(X, y, [0.1, 1, 10], cv="loo").lam)
         0.1
     """
-    model = arguments.with_factor(arguments.ridge_model(standardize), penalty_factor)
+    model = arguments.with_factor(arguments.ridge_model(standardize), penalty_factor, X)
     grid = read_grid(lams, n_lams, lam_min_ratio)
-    return _choose(model, grid, X, y, sample_weight, fit_intercept, validation, cv, per_target)
+    return choose_penalty(
+        model, grid, X, y, sample_weight, fit_intercept, validation, cv, per_target
+    )
 
 
 @on_any_mesh
@@ -82,10 +84,12 @@ def lasso_cv(
         [0. 2. 0. 0.]
     """
     model = arguments.with_factor(
-        arguments.lasso_model(standardize, solver, tol, max_iter), penalty_factor
+        arguments.lasso_model(standardize, solver, tol, max_iter), penalty_factor, X
     )
     grid = read_grid(lams, n_lams, lam_min_ratio)
-    return _choose(model, grid, X, y, sample_weight, fit_intercept, validation, cv, per_target)
+    return choose_penalty(
+        model, grid, X, y, sample_weight, fit_intercept, validation, cv, per_target
+    )
 
 
 @on_any_mesh
@@ -119,13 +123,15 @@ def elastic_net_cv(
     """
     model = arguments.elastic_net_model(l1_ratio, standardize, solver, tol, max_iter)
     model, grid = (
-        arguments.with_factor(model, penalty_factor),
+        arguments.with_factor(model, penalty_factor, X),
         read_grid(lams, n_lams, lam_min_ratio),
     )
-    return _choose(model, grid, X, y, sample_weight, fit_intercept, validation, cv, per_target)
+    return choose_penalty(
+        model, grid, X, y, sample_weight, fit_intercept, validation, cv, per_target
+    )
 
 
-def _choose(
+def choose_penalty(
     model: Model,
     grid: Grid,
     X: Any,

@@ -106,7 +106,10 @@ def elastic_net(
 def _fit(
     model: Model, X: Any, y: Any, lam: Any, weight: Any, fit_intercept: Any, init: Any = None
 ) -> Fit:
-    lam, init = checks.nonnegative("lam", checks.required("lam", lam)), arguments.read_init(init)
+    lam, init = (
+        arguments.by_column("lam", checks.required("lam", lam), X),
+        arguments.read_init(init),
+    )
     data = arguments.read_model_data(model, X, y, weight, fit_intercept, others=(lam, init))
     arguments.check_init(init, data)
     model, lam = arguments.split_lam(model, lam, data)

@@ -55,7 +55,7 @@ def lam_max(
     model = dataclasses.replace(
         arguments.ridge_model(standardize), kind="elastic_net", l1_ratio=ratio
     )
-    model = arguments.with_factor(model, penalty_factor)
+    model = arguments.with_factor(model, penalty_factor, X)
     # With no unpenalised columns to fit first, Xᵀy is enough, and a large XᵀX would be wasted.
     side = capacity if model.standardize or penalty_factor is not None else lambda n: capacity(0)
     data = read_data(

@@ -47,13 +47,15 @@ class Model:
     solver: Solver = dataclasses.field(default="auto", metadata=_STATIC)
     tol: Array | None = None
     max_iter: Array | None = None
+    # Whether lam is per unit of weight, and so grows with a fold, as scikit-learn's alpha does.
+    per_weight: bool = dataclasses.field(default=False, metadata=_STATIC)
 
     def penalty(self, problem: Problem) -> Penalty:
         """For one target."""
         xp = namespace(problem.x_scale)
         factor = xp.ones_like(problem.x_scale) if self.factor is None else self.factor
         left_out = factor == xp.inf
-        factor = xp.where(left_out, 0, factor)
+        factor = xp.where(left_out, 0, factor * problem.weight if self.per_weight else factor)
         unit = (
             safe_sqrt(problem.spread / problem.weight) if self.standardize else 1 / problem.x_scale
         )

@@ -53,7 +53,7 @@ def ridge_path(
         >>> print(ridge_path([[-1], [1], [-1], [1]], [-2, 2, -2, 2], [4, 12]).coefs.round(9).T)
         [[1.  0.5]]
     """
-    model = arguments.with_factor(arguments.ridge_model(standardize), penalty_factor)
+    model = arguments.with_factor(arguments.ridge_model(standardize), penalty_factor, X)
     return _path(model, read_grid(lams, n_lams, lam_min_ratio), X, y, sample_weight, fit_intercept)
 
 
@@ -92,7 +92,7 @@ def lasso_path(
         [16.  8.  4.] [0.  1.  1.5]
     """
     model = arguments.with_factor(
-        arguments.lasso_model(standardize, solver, tol, max_iter), penalty_factor
+        arguments.lasso_model(standardize, solver, tol, max_iter), penalty_factor, X
     )
     if relax is not None:
         relax = checks.share("relax", checks.nonnegative("relax", relax))
@@ -129,7 +129,7 @@ def elastic_net_path(
     """
     model = arguments.elastic_net_model(l1_ratio, standardize, solver, tol, max_iter)
     model, grid = (
-        arguments.with_factor(model, penalty_factor),
+        arguments.with_factor(model, penalty_factor, X),
         read_grid(lams, n_lams, lam_min_ratio),
     )
     return _path(model, grid, X, y, sample_weight, fit_intercept)

@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.groups import as_list, by_name, read_groups
+from jaxreg._core.frames import by_name
+from jaxreg._core.groups import positions, read_groups
 from jaxreg._selection.units import Units
-
-_MOST_NAMES = 30  # in an error message
 
 
 class Layout(NamedTuple):
@@ -21,7 +20,7 @@ def read_layout(d: int, names: checks.Names, include: Any, exclude: Any, groups:
     include, exclude = by_name(include, names), by_name(exclude, names)
     group = np.arange(d) if groups is None else read_groups(groups, d, names)[0]
     fixed, banned = (
-        np.isin(group, group[_positions(name, value, d, names)])
+        np.isin(group, group[positions(name, value, d, names)])
         for name, value in [("include", include), ("exclude", exclude)]
     )
     if (fixed & banned).any():
@@ -37,31 +36,3 @@ def read_layout(d: int, names: checks.Names, include: Any, exclude: Any, groups:
     widths = np.bincount(group[free])
     units = Units(int(fixed.sum()), tuple(widths[widths > 0].tolist()))
     return Layout(columns.astype(np.int32), units, len(set(group[fixed])))
-
-
-def _positions(name: str, value: Any, d: int, names: checks.Names) -> list[int]:
-    if value is None:
-        return []
-    items = [value] if isinstance(value, tuple) and value in (names or ()) else as_list(name, value)
-    if items and all(isinstance(item, bool) for item in items):
-        if len(items) != d:
-            raise ValueError(
-                f"{name} has {len(items)} booleans, but X has {d} columns. "
-                "Pass one for each column, or else indices or names."
-            )
-        return np.flatnonzero(items).tolist()
-    names = names or tuple(f"x{j}" for j in range(d))
-    by_index = not any(isinstance(label, int | np.integer) for label in names)
-    positions = []
-    for item in items:
-        if by_index and type(item) is int and -d <= item < d:
-            positions.append(item % d)
-        elif matches := [j for j, label in enumerate(names) if label == item]:
-            positions += matches
-        else:
-            listed = ", ".join(map(repr, names[:_MOST_NAMES])) + ", ..." * (d > _MOST_NAMES)
-            raise ValueError(
-                f"{name} holds {item!r}, which is no column of X. "
-                f"Pass {f'indices from 0 to {d - 1}, or ' * by_index}names from {listed}."
-            )
-    return positions

@@ -68,7 +68,8 @@ def best_subset(
         include: Columns that every model holds, as indices, names or a mask. They count toward
             the size.
         exclude: Columns that no model holds.
-        groups: One label per column. A group enters whole, and counts once toward the size.
+        groups: One label per column, or a dict from labels to lists of columns. A group enters
+            whole, and counts once toward the size.
         top: How many of the best subsets of each size to report, up to 100.
         sample_weight: Row weights, in the fits and in the errors.
         fit_intercept: Whether every model has an intercept.

@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax, numpy_or_jit
 from jaxreg._core.derivatives import nan_if
 from jaxreg._core.meshes import on_any_mesh
@@ -87,7 +86,7 @@ def validation_loss(
         >>> print(f"{slope(8.0):.4f}")
         0.2500
     """
-    model, lam = read_model(fit, options), checks.nonnegative("lam", lam)
+    model, lam = read_model(fit, options), arguments.by_column("lam", lam, X)
     if validation is None and cv is None and not lists_folds(X):
         raise ValueError("validation and cv are both missing. Pass one of them.")
     data, scored_by = arguments.read_held_out(

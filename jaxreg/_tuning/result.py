@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxreg._core.arrays import Array
-from jaxreg._core.results import Fit, Result, shortened, span
+from jaxreg._core.display import Line, Row, shortened, span
+from jaxreg._core.results import Fit, Result
 from jaxreg._core.status import Status
 
 
@@ -58,7 +59,7 @@ class Tuned(Result):
     def predict(self, X: Any) -> Array:
         return self.fit.predict(X)
 
-    def _lines(self) -> list[str]:
+    def _lines(self) -> list[Line]:
         title = (
             f"Tuned: {self.scored_by} MSE {self.loss.mean():.6g}, "
             f"from {self.history.losses[0].mean():.6g} in {self.n_steps} steps"
@@ -66,5 +67,5 @@ class Tuned(Result):
         if self.groups is None:
             return [title, f"lam {span(self.group_lams)}", *self.fit._lines()]
         by_group = zip(self.groups, self.group_lams.T, strict=True)
-        table = [f"lam {span(lams)} for {label}" for label, lams in by_group]
+        table = [Row((f"lam {span(lams)}", f" for {label}")) for label, lams in by_group]
         return [title, *shortened(table), *self.fit._lines()]

@@ -50,8 +50,8 @@ def tune(
     of `validation_loss` and `ridge_cv`, with 5 folds by default, and:
 
     Args:
-        groups: One label per column. Each group gets a penalty of its own, and `range(d)` gives
-            one to each column.
+        groups: One label per column, or a dict from labels to lists of columns. Each group gets a
+            penalty of its own, and `range(d)` gives one to each column.
         per_target: Whether each of several targets gets its own penalties.
         optimizer: Any optax optimiser. It sees log `lam`, and the loss over that at the start. The
             default, Rprop, needs no step size.
@@ -69,7 +69,7 @@ def tune(
     """
     if "lam" in options:
         raise TypeError("tune finds lam, and takes none. Pass lams=[lam] to start from one.")
-    model = arguments.with_factor(read_model(fit, options), penalty_factor)
+    model = arguments.with_factor(read_model(fit, options), penalty_factor, X)
     grid = read_grid(lams, n_lams, lam_min_ratio)
     if isinstance(grid.lams, np.ndarray) and np.isin(grid.lams, (0, np.inf)).any():
         raise ValueError("lams holds 0 or inf, where log lam cannot move. Pass numbers between.")
