@@ -57,7 +57,7 @@ class _Single(_Sparse):
         if self.warm_start and hasattr(self, "coef_"):
             init = self.coef_.reshape(*rows.y.shape[1:], -1)
         lam = self.alpha * (1 + self.l1_ratio) * rows.total_weight
-        options = self._limits() | {"sample_weight": rows.weight, "init": init}
+        options: Any = self._limits() | {"sample_weight": rows.weight, "init": init}
         with warnings.catch_warnings(action="ignore", category=jaxreg.ConvergenceWarning):
             fit = jaxreg.elastic_net(
                 rows.X,
