@@ -129,6 +129,11 @@ def test_an_exhaustive_search_splits_over_the_mesh(d, options):
     assert_allclose(found.scores, search(X, y).scores, 1e-12)
 
 
+def test_as_many_sharded_targets_as_columns():
+    part = jaxreg.moments(sharded(X[:, :4]), sharded(Y[:, :4], None, "x"))
+    assert_close(jaxreg.ridge(part + part, lam=2).coef, jaxreg.ridge(X[:, :4], Y[:, :4], 1).coef)
+
+
 def test_arrays_stay_on_their_device():
     device = jax.devices()[2]
     data = jax.device_put((X, y), device)

@@ -17,6 +17,7 @@ def release_each_estimators_code(estimator):
     _last[0] = type(estimator)
 
 
+@pytest.mark.filterwarnings("ignore:No features were selected")  # rightly, from noise
 @parametrize_with_checks([getattr(jaxreg.sklearn, name)() for name in jaxreg.sklearn.__all__])
 def test_check(estimator, check):
     check(estimator)

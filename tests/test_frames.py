@@ -75,7 +75,10 @@ def test_penalties_in_a_series_go_by_name():
 
 @pytest.mark.parametrize(
     ("groups", "message"),
-    [({"a": ["f", "h"]}, "holds 'h', which is no column"), ({0: "f", 1: ["f"]}, "shares a column")],
+    [
+        ({"a": ["f", "h"]}, "holds 'h', which is no column"),
+        ({0: "f", "b": ["f"]}, "shares a column"),
+    ],
 )
 def test_bad_groups(groups, message):
     with pytest.raises(ValueError, match=message):
@@ -114,3 +117,8 @@ def test_html_says_what_the_text_says_and_names_stay_text(call):
     assert set(page.tags) <= {"div", "strong", "table", "tr", "th", "td", "span"}
     assert "table" in page.tags
     assert all(text.count("$") < 2 for text in page.texts)
+
+
+def test_a_series_with_one_wrong_label_is_refused():
+    with pytest.raises(ValueError, match=r"but for \['G'\]"):
+        jaxreg.ridge(pd.DataFrame(COLUMNS), y, pd.Series(1.0, [*NAMES[:-1], "G"]))

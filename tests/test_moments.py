@@ -228,3 +228,44 @@ REFUSALS = {
 def test_refusals(message):
     with pytest.raises((TypeError, ValueError), match=message):
         REFUSALS[message]()
+
+
+HOLDERS = {"numpy": np.asarray, "jax": jnp.asarray, "int": lambda a: jnp.asarray(a, jnp.int32)}
+
+
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize(("x_as", "y_as"), [("jax", "numpy"), ("numpy", "jax"), ("int", "int")])
+def test_what_is_constant_within_each_chunk(x_as, y_as, fit_intercept):
+    half = np.arange(N) // (N // 2)
+    Z = np.column_stack([(3 * X[:, :5]).round(), 1 + 30 * half, np.ones(N)])
+    if fit_intercept and x_as != "jax":
+        Z[:, 5] += 1.7e9
+    for z in (3 * y).round() + half, 2.0 + half:
+        chunks = [(HOLDERS[x_as](Z[half == i]), HOLDERS[y_as](z[half == i])) for i in (0, 1)]
+        total = moments(*chunks[0]) + moments(*chunks[1])
+        expected = jaxreg.ridge(Z, z, 30.0, fit_intercept=fit_intercept).coef
+        found = jaxreg.ridge(total, lam=30.0, fit_intercept=fit_intercept)
+        assert_allclose(found.coef, expected, atol=2e-3 * abs(expected).max())
+
+
+def test_a_buffer_can_be_refilled():
+    buffer, targets, total = np.empty((N // 2, D)), np.empty((N // 2, 1)), 0
+    for rows in np.split(np.arange(N), 2):
+        buffer[:], targets[:, 0] = X[rows], y[rows]
+        total += moments(buffer, targets)
+    buffer[:] = targets[:] = 0
+    assert_describes(total, X, y, np.ones(N))
+
+
+def test_every_kind_of_nothing_adds_nothing():
+    weightless = moments(scipy.sparse.csr_array(X), y, sample_weight=np.zeros(N))
+    empty = moments(pd.DataFrame(columns=list("abcdefg")), [])
+    assert_describes(sum([weightless, M, 0, empty]), X, y, np.ones(N))
+
+
+def test_named_targets_must_come_in_one_order():
+    Y = pd.DataFrame({"u": y, "v": -y})
+    total, swapped = moments(X, Y) + moments(X, Y), moments(X, Y[["v", "u"]])
+    for call in lambda: total + swapped, lambda: jaxreg.ridge_cv(total, validation=swapped):
+        with pytest.raises(ValueError, match="have different targets"):
+            call()

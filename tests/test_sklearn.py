@@ -112,7 +112,7 @@ def test_what_is_not_supported_is_refused(estimator):
 @pytest.mark.parametrize("kind", SEARCHES)
 def test_a_search_is_a_regressor_and_a_selector(kind):
     frame = pd.DataFrame(X, columns=list("abcdefg"))
-    options = {"k": 3, "cv": 3, "include": "a", "groups": {"late": ["f", "g"]}}
+    options = {"k": 3, "cv": np.arange(len(y)) % 3, "include": "a", "groups": {"late": ["f", "g"]}}
     expected = SEARCHES[kind](frame, y, **options, sample_weight=WEIGHT)
     found = kind(**options).set_output(transform="pandas").fit(frame, y, sample_weight=WEIGHT)
     assert tuple(found.transform(frame)) == found.selection_.names == expected.names

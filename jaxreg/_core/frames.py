@@ -36,12 +36,17 @@ def columns_at(X: Any, places: list[int]) -> Any:
 
 def by_name(value: Any, names: Names) -> Any:
     """A series whose index is the columns' names, in the order of the columns."""
-    is_labelled = names and _is_pandas(value) and value.ndim == 1 and value.index.is_unique
-    return (
-        value.loc[list(names)]
-        if names and is_labelled and set(value.index) == set(names)
-        else value
-    )
+    if not (names and _is_pandas(value) and value.ndim == 1 and value.index.is_unique):
+        return value
+    labels, is_default = set(value.index), list(value.index) == list(range(len(value)))
+    if labels == set(names):
+        return value.loc[list(names)]
+    if labels & set(names) and not is_default and len(labels) == len(names):
+        raise ValueError(
+            f"A series is indexed by the columns of X, but for {list(labels - set(names))}. "
+            "Correct those labels, or pass its to_numpy() to go by position."
+        )
+    return value
 
 
 def values(name: str, value: Any) -> Any:
@@ -49,7 +54,7 @@ def values(name: str, value: Any) -> Any:
     if hasattr(value, "collect"):
         raise TypeError(f"{name} is lazy. Pass {name}.collect(), or its batches to jaxreg.moments.")
     if _is_pandas(value):
-        if all(
+        if not len(value) or all(
             dtype.kind in "biuf" for dtype in (value.dtypes if value.ndim > 1 else [value.dtype])
         ):
             return value.to_numpy(np.float64, na_value=np.nan)

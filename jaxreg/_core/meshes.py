@@ -50,21 +50,22 @@ def _joined(chosen: Any, rest: tuple[Any, ...]) -> Any:
 def on_any_mesh(f: _Function) -> _Function:
     """For a public function, so that it takes the explicit axes of `jax.make_mesh` too.
 
-    Results are whole on every device, but for an axis along which an argument's last is sharded.
+    Results are whole on every device, but for an axis as long as a sharded one of an argument.
     """
 
     @functools.wraps(f)
     def run(*args: Any, **options: Any) -> Any:
+        labels = {"groups": options.pop("groups")} if "groups" in options else {}  # not a pytree
         mesh = _any_mesh((args, options))
         if mesh is None or not mesh.explicit_axes:
-            return f(*args, **options)
+            return f(*args, **options, **labels)
         arrays, rest = _parted((args, options), _is_jax)
         automatic = mesh.update_axis_types(dict.fromkeys(mesh.axis_names, AxisType.Auto))
         with jax.sharding.use_abstract_mesh(automatic):
             args, options = _joined([_placed(a, automatic, {}) for a in arrays], rest)
-            result = f(*args, **options)
-        types = [jax.typeof(a) for a in arrays if a.ndim > 1]
-        by_length = {t.shape[-1]: t.sharding.spec[-1] for t in types if t.sharding.spec[-1]}
+            result = f(*args, **options, **labels)
+        axes = (zip(t.shape, t.sharding.spec, strict=True) for t in map(jax.typeof, arrays))
+        by_length = {length: names for pairs in axes for length, names in pairs if names}
         return jax.tree.map(lambda a: _placed(a, mesh, by_length) if _is_jax(a) else a, result)
 
     return cast(_Function, run)

@@ -22,6 +22,7 @@ from jaxreg._core.arrays import (
 )
 from jaxreg._core.batches import vmap_in_batches_unless_differentiated
 from jaxreg._core.folds import PADDING
+from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.products import Products, by_target
 from jaxreg._core.row_sums import row_at, sum_over_rows, sums_about, threads_for
 from jaxreg._core.sparse import cross_products, is_sparse, without_offsets
@@ -72,10 +73,8 @@ class Mean(NamedTuple):
     def moved(self, step: Array) -> "Mean":
         return Mean(self.anchor, self.remainder + step)
 
-    def about(self, anchor: Array, squares: Array) -> "Mean":
-        """From a nearby anchor. A remainder of 0 still marks what is constant."""
-        is_constant = (squares == 0) & (self.remainder == 0)
-        return Mean(anchor, (self.anchor - anchor + self.remainder) * ~is_constant)
+    def about(self, anchor: Array) -> "Mean":
+        return Mean(anchor, self.anchor - anchor + self.remainder)
 
 
 @jax.tree_util.register_dataclass
@@ -87,6 +86,7 @@ class Moments:
         count: The number of rows whose weight is not zero.
         weight: The sum of their weights, or NaN if any is negative.
         columns: The names of the columns, if X was a frame.
+        targets: The names of the targets, if y was a frame.
     """
 
     count: Array
@@ -95,6 +95,7 @@ class Moments:
     y_mean: Mean
     centred: Products
     columns: checks.Names = dataclasses.field(default=None, metadata={"static": True})
+    targets: checks.Names = dataclasses.field(default=None, metadata={"static": True})
 
     __array_ufunc__ = None  # so that NumPy leaves `+` to this class
 
@@ -114,15 +115,15 @@ class Moments:
         targets = "".join(f", {count:,} targets" for count in self.target_shape)
         return f"Moments: {rows}, {self.d:,} columns{targets}"
 
-    def __add__(self, other: "Moments") -> "Moments":
-        if not isinstance(other, Moments):
-            return NotImplemented
+    @on_any_mesh
+    def __add__(self, other: Any) -> "Moments":
+        if not isinstance(other, Moments):  # `sum` starts from 0
+            return self if isinstance(other, int) and other == 0 else NotImplemented
         parts, names = alike("The moments that are added", [self, other])
-        return dataclasses.replace(_plus(*parts), columns=names)
+        targets = self.targets or other.targets
+        return dataclasses.replace(_plus(*parts), columns=names, targets=targets)
 
-    def __radd__(self, other: Any) -> "Moments":
-        """`sum` starts from 0."""
-        return self if isinstance(other, int) and other == 0 else NotImplemented
+    __radd__ = __add__
 
     def plus(self, other: "Moments") -> "Moments":
         xp, weight = namespace(self, other), self.weight + other.weight
@@ -148,8 +149,7 @@ class Moments:
         """With what that rounds off the anchors moved into the remainders."""
         if self.weight.dtype == dtype:
             return self
-        x_mean = self.x_mean.about(self.x_mean.anchor.astype(dtype), self.centred.squares)
-        y_mean = self.y_mean.about(self.y_mean.anchor.astype(dtype), self.centred.yy)
+        x_mean, y_mean = (m.about(m.anchor.astype(dtype)) for m in (self.x_mean, self.y_mean))
         moved = dataclasses.replace(self, x_mean=x_mean, y_mean=y_mean)
         return jax.tree.map(lambda a: a.astype(dtype), moved)
 
@@ -186,10 +186,19 @@ def alike(label: str, parts: list[Moments]) -> tuple[list[Moments], checks.Names
             f"{label} differ in their numbers of columns or shapes of targets: {sorted(shapes)}. "
             "Give every chunk the same columns and targets."
         )
+    check_targets(label, parts)
     if has_jax(parts):
         dtype = jnp.result_type(*(part.weight for part in parts if has_jax(part)))
         parts = [part.astype(dtype) for part in parts]
-    return [dataclasses.replace(part, columns=None) for part in parts], names
+    return [dataclasses.replace(part, columns=None, targets=None) for part in parts], names
+
+
+def check_targets(label: str, parts: list[Moments]) -> None:
+    if len(named := {part.targets for part in parts if part.targets}) > 1:
+        raise ValueError(
+            f"{label} have different targets: {' and '.join(map(str, named))}. "
+            "Pass the same ones, in the same order."
+        )
 
 
 def centre(values: Array, weight: Array, total: Array) -> tuple[Array, Mean]:
@@ -254,7 +263,7 @@ def _guess_at_mean(values: np.ndarray, weight: np.ndarray) -> np.ndarray:
 def _sparse_moments(rows: Rows) -> Moments:
     weight, total = rows.weights()
     (X, offsets), (y, y_mean) = without_offsets(rows.X, weight), centre(rows.y, weight, total)
-    wX, left = X.multiply(weight[:, None]).tocsr(), weight @ X / total
+    wX, left = X.multiply(weight[:, None]).tocsr(), weight @ X / (total or 1)
     products = Products(cross_products(wX, X), y.T @ wX, weighted_squares(rows.weight, y))
     centred = products.with_row(left, 0 * y_mean.remainder, -total)
     return Moments((weight > 0).sum().astype(y.dtype), total, Mean(offsets, left), y_mean, centred)

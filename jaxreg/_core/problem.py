@@ -155,7 +155,9 @@ def _frame(
             square = square + by_target(weight, square) * mean.value**2
         # Answers do not depend on the scales, so their derivatives need not either.
         square = jax.lax.stop_gradient(square) if has_jax(square) else square
-        is_zero = (square == 0) & ((mean.remainder if fit_intercept else mean.value) == 0)
+        # What a cast rounds off an anchor is in the remainder, even of a constant.
+        is_constant = abs(mean.remainder) <= xp.finfo(square.dtype).eps * abs(mean.anchor)
+        is_zero = (square == 0) & (is_constant if fit_intercept else mean.value == 0)
         underflows = square < xp.finfo(square.dtype).tiny / xp.finfo(square.dtype).eps
         return xp.sqrt(xp.where(is_zero, 1, xp.where(underflows, xp.nan, square)))
 

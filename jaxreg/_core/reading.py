@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxreg._core import checks, sparse
@@ -21,7 +22,7 @@ from jaxreg._core.arrays import (
 from jaxreg._core.data import Data
 from jaxreg._core.folds import Folds, make_folds
 from jaxreg._core.modes import Mode
-from jaxreg._core.moments import Moments, Rows, alike, moments
+from jaxreg._core.moments import Mean, Moments, Rows, alike, check_targets, moments
 from jaxreg._core.row_sums import row_at
 
 MAX_PRODUCTS = 2**27  # cross-products over all folds: 1 GiB in float64
@@ -54,6 +55,10 @@ def read_data(
         cv = X
     if validation is not None and cv is not None:
         raise ValueError("validation and cv are both given. Pass one of them.")
+    if isinstance(X, Iterator):
+        raise TypeError("X is an iterator. Pass rows, or the sum of each chunk's jaxreg.moments.")
+    if lists_folds(validation):
+        validation = sum(validation)
     if isinstance(validation, Moments) and not holds_moments(X):
         X, y, sample_weight = read_moments(X, y, sample_weight), None, None
     if holds_moments(X):
@@ -84,10 +89,11 @@ def read_data(
 def read_moments(X: Any, y: Any, sample_weight: Any) -> Moments:
     """A chunk may have no rows, or no weight."""
     names, X = checks.column_names(X), checks.matrix("X", X, check_values=False)
-    y, weight = checks.real_array("y", y), sample_weight
+    targets, y, weight = checks.column_names(y), checks.real_array("y", y), sample_weight
     if not X.shape[0] and y.shape[:1] == (0,):
         xp = namespace(X, y)
-        X, y, weight = xp.zeros((1, X.shape[1])), xp.zeros((1, *y.shape[1:])), np.zeros(1)
+        X, y = (xp.zeros((1, *a.shape[1:]), a.dtype) for a in (X, y))
+        weight = np.zeros(1)
     weight = checks.weights("sample_weight", weight, X.shape[0], may_be_zero=True)
     rows = _read_rows(_LABELS, X, y, None, many_targets=True)._replace(weight=weight)
     _refuse_too_large(X.shape[0], rows.d, rows.d, 1)
@@ -95,7 +101,7 @@ def read_moments(X: Any, y: Any, sample_weight: Any) -> Moments:
     found = _moments(rows) if origin is None else _moments_about(rows, origin)
     if not has_jax(found) and not np.isfinite(found.centred.squares).all():
         checks.finite("X", X)
-    return dataclasses.replace(found, columns=names)
+    return dataclasses.replace(found, columns=names, targets=targets)
 
 
 _moments = numpy_or_jit(moments)
@@ -103,9 +109,12 @@ _moments = numpy_or_jit(moments)
 
 @numpy_or_jit
 def _moments_about(rows: Rows, origin: list[Array]) -> Moments:
+    def restored(mean: Mean, origin: Array) -> Mean:
+        anchor = jax.lax.optimization_barrier(origin + mean.anchor)
+        return Mean(anchor, mean.about(jax.lax.optimization_barrier(anchor - origin)).remainder)
+
     found = moments(rows)
-    x_mean = found.x_mean.about(0, found.centred.squares)._replace(anchor=origin[0])
-    y_mean = found.y_mean.about(0, found.centred.yy)._replace(anchor=origin[1])
+    x_mean, y_mean = restored(found.x_mean, origin[0]), restored(found.y_mean, origin[1])
     return dataclasses.replace(found, x_mean=x_mean, y_mean=y_mean)
 
 
@@ -161,13 +170,14 @@ def _from_moments(
     _refuse_too_large(0, whole.d, whole.d, 1 if folds is None else len(parts))
     if validation is not None and not isinstance(validation, Moments):
         validation = _read_validation(validation, names, whole, many_targets)
-        if has_jax(validation) != has_jax(whole):  # moments keep the digits of an offset
+        if has_jax(whole, validation) and any(map(_loses_digits, validation[:2])):
             validation = read_moments(*validation)
     if isinstance(validation, Moments):
+        check_targets("X and validation", [*([X] if isinstance(X, Moments) else X), validation])
         validation = _read_held_out_moments(validation, names, whole, many_targets)
     mode = Mode.of((whole.weight,), validation, others)
     if isinstance(validation, Rows) and has_jax(validation):
-        validation = mode.cast(validation)
+        whole, validation = whole.astype(mode.dtype), mode.cast(validation)
     elif has_jax(whole, validation):
         whole, validation = (part and part.astype(mode.dtype) for part in (whole, validation))
     # Counts on a device are left to the kernel, as those of traced weights are.

@@ -275,6 +275,7 @@ class Selection(Result):
         """Predict from all the columns, chosen or not. Those of a frame are matched by name."""
         return self._predict(X, self.coef)
 
+    @on_any_mesh
     def at(self, size: Any) -> "Selection":
         """The same result, with the best model of `size` as the chosen one."""
         if not checks.is_traced(size):

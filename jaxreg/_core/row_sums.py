@@ -79,7 +79,7 @@ def _in_chunks(A: Array, B: Array, chunk: int) -> Array:
 def row_at(values: Array, index: Array) -> Array:
     """On a mesh as a sum, since indexing would gather sharded rows."""
     if not has_jax(values) or mesh_of(values) is None:
-        return values[index]
+        return values[index].copy()  # as the caller may refill the array
     return jnp.where(jnp.arange(len(values)) == index, values.T, 0).sum(-1, values.dtype)
 
 

@@ -45,7 +45,7 @@ def without_offsets(X: Any, weight: np.ndarray) -> tuple[Any, np.ndarray]:
     offsets = np.zeros(X.shape[1])
     values = X[:, full].toarray()
     anchor = values[weight.argmax()]
-    offsets[full] = anchor + weight @ (values - anchor) / weight.sum()
+    offsets[full] = anchor + weight @ (values - anchor) / (weight.sum() or 1)
     ones = scipy.sparse.csr_array(np.ones((X.shape[0], 1)))
     return X - ones @ scipy.sparse.csr_array(offsets[None]), offsets
 

@@ -46,7 +46,8 @@ class _Search(SelectorMixin, RegressorMixin, BaseEstimator):
         """
         names, validation = column_names(X), params.pop("validation", None)
         rows = read_rows(self, X, y, params.pop("sample_weight", None), ensure_min_samples=2)
-        folds = split(self.cv, rows, params) if params or self.cv is not None else None
+        has_splitter = params or hasattr(self.cv, "split")
+        folds = split(self.cv, rows, params) if has_splitter else self.cv
         options = self.get_params(deep=False) | {"cv": folds, "validation": validation}
         search = type(self)._search
         found = search(Named(rows.X, names), rows.y, sample_weight=rows.weight, **options)
