@@ -12,6 +12,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from jaxreg import CrossValidated, Path, Selection, Tuned
+from jaxreg._core.frames import by_name
+from jaxreg._core.results import CRITERIA_SHOWN
 
 __all__ = ["cv", "path", "scores", "supports", "tuning"]
 
@@ -28,26 +30,29 @@ def path(
     Args:
         result: From a `_path` function, with no more than one value of `relax`.
         ax: Where to draw.
-        scale: By column, what to multiply coefficients by. `X.std(0)` makes them comparable.
+        scale: By column, what to multiply coefficients by. `X.std(axis=0)` makes them comparable.
         target: Which of several targets to show.
     """
     result = _read(result, Path)
-    if result.coefs.shape[0] != len(result.lams) or result.coefs.ndim > 3:
-        raise ValueError("result has several values of relax. Make the path with one.")
+    coefs, scale = result.coefs, np.asarray(by_name(scale, result.columns))
+    if result.has_relax_axis:
+        if len(coefs) > 1:
+            raise ValueError("result has several values of relax. Make the path with one.")
+        coefs = coefs[0]
     order = np.argsort(result.lams)
-    coefs = (_of_target(result.coefs, 2, target) * np.asarray(scale))[order]
+    coefs = (_of_target(coefs, 2, target) * scale)[order]
     ax, peaks = _axes(ax), np.nan_to_num(abs(coefs)).max(0)
     ranked = np.argsort(-peaks, kind="stable")[: np.count_nonzero(peaks)]
     named, others = ranked[:_MOST_LABELS], ranked[_MOST_LABELS:]
     if len(others):
-        ax.plot(result.lams[order], coefs[:, others], color="0.8", linewidth=0.8)
+        ax.plot(result.lams[order], coefs[:, others], color="0.85", linewidth=0.6)
     ax.axhline(0, **_MARK)
     lines = [
         ax.plot(result.lams[order], coefs[:, j], marker="." * (len(order) < 10))[0] for j in named
     ]
     _legend(ax, lines, _names(result.columns, named), loc="center left", bbox_to_anchor=(1, 0.5))
     _penalty_axis(ax, result.lams)
-    ax.set_ylabel("coefficient")
+    ax.set_ylabel("coefficient" if (scale == 1).all() else "scaled coefficient")
     return ax
 
 
@@ -67,7 +72,7 @@ def cv(result: CrossValidated, ax: Axes | None = None, *, target: int | None = N
         ax.axvline(lam, linestyle=style, label=f"{name} = {lam:.3g}", **_MARK)
     _penalty_axis(ax, result.lams)
     ax.set_ylabel(f"{result.scored_by} MSE")
-    ax.legend()
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     return ax
 
 
@@ -80,6 +85,8 @@ def scores(result: Selection, ax: Axes | None = None, *, criterion: bool = False
         criterion: Whether to show the criterion that chose the size, in place of the error.
     """
     result = _read(result, Selection)
+    if criterion not in (True, False, result.criterion):
+        raise ValueError(f"criterion is {criterion!r}. Pass that to the search, and True here.")
     if criterion and result.criteria is None:
         raise ValueError("criterion is set, but held-out data chose the size. Leave it out.")
     values = result.criteria if criterion else result.scores
@@ -88,7 +95,10 @@ def scores(result: Selection, ax: Axes | None = None, *, criterion: bool = False
     if result.optimal is not None and (unproven := ~result.optimal & np.isfinite(values)).any():
         ax.plot(result.sizes[unproven], values[unproven], "x", color="C3", label="not proven")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.set(xlabel="size", ylabel=result.criterion if criterion else f"{result.scored_by} MSE")
+    ax.set(
+        xlabel="size",
+        ylabel=CRITERIA_SHOWN[str(result.criterion)] if criterion else f"{result.scored_by} MSE",
+    )
     ax.legend()
     return ax
 
@@ -141,7 +151,9 @@ def tuning(
     ax = _axes(ax)
     if lams:
         values = result.history.lams[steps]
-        lines = ax.plot(steps, values if target is None else values[:, target], marker=".")
+        lines = ax.plot(
+            steps, values[:, target or 0] if result.history.losses.ndim > 1 else values, marker="."
+        )
         ax.set(yscale="log", ylabel="lam")
         names = _names(result.groups, range(min(len(result.groups or ()), _MOST_LABELS)))
         _legend(ax, lines[: len(names)], names, loc="center left", bbox_to_anchor=(1, 0.5))
@@ -166,6 +178,7 @@ def _read(result: Any, kind: type) -> Any:
 def _of_target(values: np.ndarray, ndim: int, target: int | None) -> np.ndarray:
     """Targets lie along the second axis, which values of `ndim` dimensions lack."""
     count = values.shape[1] if values.ndim > ndim else 0
+    target = 0 if count == 1 and target is None else target
     if target not in (range(count) if count else [None]):
         way_out = f"Pass a number from 0 to {count - 1}" if count else "Leave it out"
         raise ValueError(
@@ -179,7 +192,7 @@ def _axes(ax: Axes | None, height: float = 4) -> Axes:
 
 
 def _error_bars(ax: Axes | None, x: np.ndarray, y: np.ndarray, bars: Any, **style: Any) -> Axes:
-    ax, shown = _axes(ax), np.isfinite(y)
+    ax, shown = _axes(ax), np.isfinite(x + y)
     bars = None if bars is None else np.nan_to_num(bars[shown], posinf=0)
     ax.errorbar(x[shown], y[shown], bars, marker="o", markersize=3, ecolor="0.75", **style)
     return ax
@@ -187,10 +200,12 @@ def _error_bars(ax: Axes | None, x: np.ndarray, y: np.ndarray, bars: Any, **styl
 
 def _penalty_axis(ax: Axes, lams: np.ndarray) -> None:
     """Logarithmic, but for a linear stretch that reaches a penalty of 0."""
+    lams = lams[np.isfinite(lams)]
     if lams.all():
         ax.set_xscale("log")
     else:
         ax.set_xscale("symlog", linthresh=lams[lams > 0].min(initial=1e300) if lams.any() else 1)
+        ax.set_xlim(left=0)
     ax.set_xlabel("lam")
 
 

@@ -169,5 +169,8 @@ def test_selection_prints_a_table():
         "   size          MSE        SE  columns\n"
         "      0         8.25      5.66\n"
         "  *   1         1.75      0.75  x0\n"
-        "  These held-out scores also chose the columns, so they are optimistic."
+        "  These held-out scores also chose the columns, so they are optimistic.\n"
+        "  Coefficients at size 1:\n"
+        "  (intercept)  1\n"
+        "  x0           2"
     )

@@ -216,4 +216,4 @@ def test_frames_and_pickles():
     found = pickle.loads(pickle.dumps(jaxreg.lasso_cv(frame, y, LAMS, cv=4)))
     assert_allclose(found.predict(frame.iloc[:, ::-1]), found.predict(X))
     assert found.fit.status is found.status is Status.OK
-    assert f"lam {found.lam:g} of 4 tried" in repr(found)
+    assert f"Of 4 tried, lam {found.lam:g}" in repr(found)

@@ -122,3 +122,9 @@ def test_html_says_what_the_text_says_and_names_stay_text(call):
 def test_a_series_with_one_wrong_label_is_refused():
     with pytest.raises(ValueError, match=r"but for \['G'\]"):
         jaxreg.ridge(pd.DataFrame(COLUMNS), y, pd.Series(1.0, [*NAMES[:-1], "G"]))
+
+
+def test_a_mask_in_groups_goes_by_name():
+    groups = {"pair": pd.Series(np.arange(7) < 2, NAMES)[::-1]}
+    found = jaxreg.forward_selection(pd.DataFrame(COLUMNS), y, 1, groups=groups, include="$x$")
+    assert found.names == tuple(NAMES[:2])

@@ -26,7 +26,7 @@ def ax():
 
 def test_path(ax):
     found = jaxreg.ridge_path(FRAME, Y, [10, 0, 1000])
-    assert plot.path(found, ax, scale=X.std(0), target=1) is ax
+    assert plot.path(found, ax, scale=FRAME.std(ddof=0)[::-1], target=1) is ax
     assert ax.get_xscale() == "symlog"
     for text, line in zip(ax.get_legend().get_texts(), ax.lines[1:], strict=True):
         j = NAMES.index(text.get_text())
@@ -77,6 +77,8 @@ def test_an_empty_model_can_be_drawn(ax):
     [
         (lambda: plot.path(jaxreg.ridge(X, y, 1)), "is a Fit. Pass a jaxreg.Path"),
         (lambda: plot.path(jaxreg.ridge_path(X, Y, [10, 0, 1000])), "from 0 to 1"),
+        (lambda: plot.path(jaxreg.lasso_path(X, y, [1, 9], relax=[0, 1]), target=0), "of relax"),
+        (lambda: plot.scores(jaxreg.forward_selection(X, y), criterion="cp"), "to the search"),
         (lambda: plot.cv(jaxreg.ridge_cv(X, y), target=0), "Leave it out"),
         (lambda: plot.scores(jaxreg.forward_selection(X, y, cv=4), criterion=True), "held-out"),
         (lambda: plot.cv(jax.tree.map(lambda a: np.stack([a, a]), jaxreg.ridge_cv(X, y))), "batch"),

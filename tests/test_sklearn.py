@@ -8,6 +8,7 @@ import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -79,8 +80,25 @@ def test_groups_reach_the_splitter():
     groups = np.arange(len(y)) % 6
     with sklearn.config_context(enable_metadata_routing=True):
         assert_same_attributes("LassoCV", {"cv": GroupKFold(3), "alphas": 3}, X, y, groups=groups)
-    with pytest.raises(ValueError, match="enable_metadata_routing"):
-        ours.LassoCV(cv=GroupKFold(3)).fit(X, y, groups=groups)
+        for cv, request in (None, False), (3, True):
+            scorer = get_scorer("neg_mean_absolute_error").set_score_request(sample_weight=request)
+            options = {"cv": cv, "scoring": scorer}
+            assert_same_attributes("RidgeCV", options, X, y, sample_weight=WEIGHT + 0.1)
+    found = ours.ForwardSelection(cv=GroupKFold(3)).fit(X, y, groups=groups).selection_
+    assert found.score == jaxreg.forward_selection(X, y, cv=GroupKFold(3).split(X, y, groups)).score
+
+
+@pytest.mark.parametrize(
+    ("estimator", "message"),
+    [
+        (ours.RidgeCV(cv=len(y)), "has no R²"),
+        (ours.RidgeCV([-1, 1], cv=3, scoring="neg_max_error"), "alphas holds -1"),
+        (ours.LassoCV(eps=2), "eps is 2"),
+    ],
+)
+def test_settings_with_no_meaning_are_refused(estimator, message):
+    with pytest.raises(ValueError, match=message):
+        estimator.fit(X, y)
 
 
 def test_warm_start_and_running_out_of_steps():

@@ -64,6 +64,7 @@ def _from_mapping(
 def positions(name: str, value: Any, d: int, names: checks.Names) -> list[int]:
     if value is None:
         return []
+    value = by_name(value, names)
     items = [value] if isinstance(value, tuple) and value in (names or ()) else as_list(name, value)
     if items and all(isinstance(item, bool) for item in items):
         if len(items) != d:

@@ -22,9 +22,15 @@ def _is_jax(leaf: Any) -> bool:
     return not isinstance(leaf, np.ndarray | int | float) and isinstance(leaf, jax.Array)
 
 
+def _is_leaf(node: Any) -> bool:
+    """JAX warns of generators and the like unless they are named as leaves."""
+    return hasattr(node, "__iter__") and not isinstance(node, tuple | list | dict)
+
+
 def _any_mesh(tree: Any) -> AbstractMesh | None:
     """None within the caller's own `shard_map`, where each device is on its own."""
-    meshes = [jax.typeof(a).sharding.mesh for a in jax.tree_util.tree_leaves(tree) if _is_jax(a)]
+    leaves = jax.tree_util.tree_leaves(tree, _is_leaf)
+    meshes = [jax.typeof(a).sharding.mesh for a in leaves if _is_jax(a)]
     mesh = next((m for m in (jax.sharding.get_abstract_mesh(), *meshes) if not m.empty), None)
     return None if mesh is None or mesh.manual_axes else mesh
 
@@ -37,7 +43,7 @@ def mesh_of(*trees: Any) -> AbstractMesh | None:
 
 def _parted(tree: Any, is_chosen: Callable[[Any], bool]) -> tuple[list[Any], tuple[Any, ...]]:
     """The chosen leaves, and what `_joined` needs to put them back."""
-    leaves, structure = jax.tree.flatten(tree)
+    leaves, structure = jax.tree.flatten(tree, _is_leaf)
     others = tuple(None if is_chosen(a) else a for a in leaves)
     return [a for a in leaves if is_chosen(a)], (structure, others)
 

@@ -16,7 +16,7 @@ from jaxreg._core.status import Status
 
 _MOST_NAMES = 12
 _STATIC = {"static": True}
-_CRITERIA = {"bic": "BIC", "aic": "AIC", "cp": "Cp", "adjr2": "adj. R²", "ebic": "EBIC"}
+CRITERIA_SHOWN = {"bic": "BIC", "aic": "AIC", "cp": "Cp", "adjr2": "adj. R²", "ebic": "EBIC"}
 
 
 class Anchor(NamedTuple):
@@ -79,6 +79,11 @@ class Result:
             )
         return tuple(self.columns[j] if self.columns else f"x{j}" for j in np.flatnonzero(mask))
 
+    def _coefficients(self, intercept: Array, coef: Array, used: Array) -> list[Line]:
+        names = ["(intercept)", *map(str, self._names(used))]
+        width, pairs = max(map(len, names)), zip(names, [intercept, *coef[used]], strict=True)
+        return shortened([Row((name.ljust(width), f" {value: .6g}")) for name, value in pairs])
+
     def _listed(self, mask: Array) -> str:
         names = self._names(mask)
         more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
@@ -122,16 +127,10 @@ class Fit(Result):
         if used.ndim > 1:
             counts = f"{span(used.sum(1))} of {used.shape[1]} coefficients not zero"
             return [f"Fit: {len(used)} target{'s' * (len(used) > 1)}, {counts}"]
-        names = ["(intercept)", *map(str, self._names(used))]
-        width, values = max(map(len, names)), [self.intercept, *self.coef[used]]
-        table = [
-            Row((name.ljust(width), f" {value: .6g}"))
-            for name, value in zip(names, values, strict=True)
-        ]
         effort = f", gap {self.gap:.1e} after {self.n_iter} iterations" if self.n_iter else ""
         return [
             f"Fit: {used.sum()} of {used.size} coefficients not zero{effort}",
-            *shortened(table),
+            *self._coefficients(self.intercept, self.coef, used),
         ]
 
 
@@ -146,6 +145,7 @@ class Path(Result):
             a leading axis.
         intercepts: Shaped as `coefs` without its last axis, as are `gaps` and `status`.
         gaps: As `Fit.gap`. With `relax`, those of the LASSO fits.
+        has_relax_axis: Whether `relax` was a list.
         status: The `Status` of each fit, as integers.
         columns: The names of all columns, if X was a frame.
     """
@@ -154,6 +154,7 @@ class Path(Result):
     coefs: Array
     intercepts: Array
     gaps: Array
+    has_relax_axis: bool = dataclasses.field(default=False, metadata=_STATIC)
 
     @property
     def converged(self) -> Array:
@@ -211,7 +212,7 @@ class CrossValidated(Result):
 
     def _lines(self) -> list[Line]:
         title = f"CrossValidated: {self.scored_by} MSE {self.scores.min(0).mean():.6g}"
-        choice = f"lam {span(self.lam)} of {len(self.lams)} tried, lam_1se {span(self.lam_1se)}"
+        choice = f"Of {len(self.lams)} tried, lam {span(self.lam)}, lam_1se {span(self.lam_1se)}"
         at_end = len(self.lams) > 2 and (self.lam == self.lams.min()).any() and self.lams.min() > 0
         hint = ["The least penalty tried won, so a smaller one may be better."] * bool(at_end)
         return [title, choice, *hint, *self.fit._lines()]
@@ -316,7 +317,7 @@ class Selection(Result):
             extras["SE"] = self.score_se, "10.3g"
         if self.criteria is not None:
             style = "10.4f" if self.criterion == "adjr2" else "10.1f"
-            extras[_CRITERIA[str(self.criterion)]] = self.criteria, style
+            extras[CRITERIA_SHOWN[str(self.criterion)]] = self.criteria, style
         unproven = np.zeros_like(self.sizes, bool) if self.optimal is None else ~self.optimal
         table = [
             Row(
@@ -342,6 +343,8 @@ class Selection(Result):
             Header((" size ", "MSE".rjust(12), *(name.rjust(10) for name in extras), "  columns")),
             *shortened(table, around=int(self.size - self.sizes[0])),
             *notes,
+            f"Coefficients at size {self.size}:",
+            *self._coefficients(self.intercept, self.coef, self.support),
         ]
 
 

@@ -189,7 +189,9 @@ def _path_kernel(
     out_axis = 1 + (0 if relax is None else relax.ndim)
     found = over_targets(one, problem, model, lams, relax, most, out_axis=out_axis)
     coefs, intercepts, anchor = problem.unscale(found.w, found.ruined)
-    return Path(found.status, anchor, lams, coefs, intercepts, found.gap)
+    return Path(
+        found.status, anchor, lams, coefs, intercepts, found.gap, has_relax_axis=out_axis > 1
+    )
 
 
 def _relaxed(problem: Problem, found: Solution, relax: Array, status: Array) -> Solution:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.frames import by_name
 from jaxreg._core.groups import positions, read_groups
 from jaxreg._selection.units import Units
 
@@ -17,7 +16,6 @@ class Layout(NamedTuple):
 
 
 def read_layout(d: int, names: checks.Names, include: Any, exclude: Any, groups: Any) -> Layout:
-    include, exclude = by_name(include, names), by_name(exclude, names)
     group = np.arange(d) if groups is None else read_groups(groups, d, names)[0]
     fixed, banned = (
         np.isin(group, group[positions(name, value, d, names)])

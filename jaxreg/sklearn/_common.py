@@ -69,15 +69,24 @@ class Namesake:
         return tags
 
 
+def is_routing() -> bool:
+    return get_config()["enable_metadata_routing"]
+
+
+def requested(consumer: Any, method: str, params: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: params[name] for name in get_routing_for_object(consumer).consumes(method, params)
+    }
+
+
 def split(cv: Any, rows: Rows, params: dict[str, Any]) -> Any:
-    """As jaxreg's `cv`. With metadata routing, `params` may hold what the splitter asks for."""
-    splitter, wanted = check_cv(cv), set()
-    if get_config()["enable_metadata_routing"]:
-        params = params if rows.weight is None else params | {"sample_weight": rows.weight}
-        wanted = get_routing_for_object(splitter).consumes("split", params)
-    if unused := params.keys() - wanted - {"sample_weight"}:
+    """As jaxreg's `cv`. `params` may hold what the splitter asks for, such as `groups`."""
+    splitter = check_cv(cv)
+    params = {name: value for name, value in params.items() if value is not None}
+    weights = {} if rows.weight is None else {"sample_weight": rows.weight}
+    wanted = requested(splitter, "split", params | weights)
+    if unused := params.keys() - wanted.keys():
         raise ValueError(
-            f"fit got {sorted(unused)}, which nothing takes. Only cv can, and only with "
-            "sklearn.set_config(enable_metadata_routing=True)."
+            f"fit got {sorted(unused)}, which nothing takes. Leave it out, or pass a cv that does."
         )
-    return list(splitter.split(rows.X, rows.y, **{name: params[name] for name in wanted}))
+    return list(splitter.split(rows.X, rows.y, **wanted))

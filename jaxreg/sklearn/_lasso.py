@@ -123,6 +123,8 @@ class _CrossValidated(_Sparse):
             raise ValueError(f"l1_ratio holds {ratios}. Pass numbers from 0 to 1.")
         if not isinstance(self.alphas, numbers.Integral):
             return np.tile(np.sort(np.asarray(self.alphas, float))[::-1], (len(ratios), 1))
+        if self.eps > 1:
+            raise ValueError(f"eps is {self.eps}, so the grid would rise. Pass at most 1.")
         if not ratios.all():
             raise ValueError(
                 "l1_ratio is 0, for which no alpha empties the model. List the alphas."

@@ -9,7 +9,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import GridSearchCV
 
 import jaxreg
-from jaxreg.sklearn._common import Namesake, Rows, split
+from jaxreg.sklearn._common import Namesake, Rows, is_routing, requested, split
 
 
 class Ridge(Namesake, linear_model.Ridge):
@@ -63,6 +63,10 @@ class RidgeCV(Namesake, linear_model.RidgeCV):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         rows = self._read(X, y, sample_weight)
         alphas = np.atleast_1d(np.asarray(self.alphas, float))
+        if not ((alphas > 0) | (alphas == 0) & (self.cv is not None)).all():
+            raise ValueError(
+                f"alphas holds {alphas.min()}. Pass positive numbers, or 0 with folds."
+            )
         if self.cv is None:
             if params:
                 raise ValueError(f"fit got {sorted(params)}, which leave-one-out does not take.")
@@ -81,8 +85,15 @@ class RidgeCV(Namesake, linear_model.RidgeCV):
         return jaxreg.ridge_cv(rows.X, rows.y, alphas, **options)
 
     def _fold_scores(self, rows: Rows, alphas: np.ndarray, folds: Any) -> np.ndarray:
+        if self.scoring in (None, "r2") and min(len(test) for _, test in folds) < 2:
+            raise ValueError(
+                "cv has a test fold of one row, which has no R². "
+                'Pass cv=None, or scoring="neg_mean_squared_error".'
+            )
         if self.scoring not in (None, "r2", "neg_mean_squared_error"):
             model, weights = Ridge(fit_intercept=self.fit_intercept), {"sample_weight": rows.weight}
+            if is_routing():
+                model.set_fit_request(sample_weight=True)
             search = GridSearchCV(
                 model, {"alpha": alphas}, scoring=self.scoring, cv=folds, refit=False
             )
@@ -112,6 +123,7 @@ class RidgeCV(Namesake, linear_model.RidgeCV):
             scorer, results = check_scoring(self, self.scoring), Y - residuals
             parts = range(Y.shape[1]) if per_target else [slice(None) if rows.y.ndim > 1 else 0]
             options = {} if rows.weight is None else {"sample_weight": rows.weight}
+            options = requested(scorer, "score", options) if is_routing() else options
             scores = np.array(
                 [
                     [scorer(_Given(), P[:, j], Y[:, j, 0], **options) for j in parts]

@@ -46,7 +46,9 @@ class _Search(SelectorMixin, RegressorMixin, BaseEstimator):
         """
         names, validation = column_names(X), params.pop("validation", None)
         rows = read_rows(self, X, y, params.pop("sample_weight", None), ensure_min_samples=2)
-        has_splitter = params or hasattr(self.cv, "split")
+        has_splitter = any(value is not None for value in params.values()) or hasattr(
+            self.cv, "split"
+        )
         folds = split(self.cv, rows, params) if has_splitter else self.cv
         options = self.get_params(deep=False) | {"cv": folds, "validation": validation}
         search = type(self)._search
