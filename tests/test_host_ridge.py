@@ -78,8 +78,9 @@ def test_sorted_dummies_are_dependent_at_any_length(n, fit_intercept):
 def test_duplicates_share_their_weight_or_are_refused():
     X, y = np.random.default_rng(0).standard_normal((2, 40))
     X, half = np.column_stack([X, X]), np.polyfit(X, y, 1)[0] / 2
-    assert_allclose(jaxreg.ridge(X, y, 1e-9).coef, half, rtol=1e-3)
-    for lam in 1e-14, 1e-40:
+    for lam in 1e-9, 1e-14, 1e-20:
+        assert_allclose(jaxreg.ridge(X, y, lam).coef, half, rtol=1e-9)
+    for lam in 1e-26, 1e-40:
         with pytest.raises(ValueError, match="nearly dependent"):
             jaxreg.ridge(X, y, lam)
 

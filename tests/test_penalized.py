@@ -144,9 +144,10 @@ def test_constant_column_and_constant_target(fit):
 
 def test_ridge_shares_weight_between_duplicates_or_says_that_it_cannot():
     X, y = HARD["duplicate"](*problem(3))
-    assert_allclose(*jaxreg.ridge(X, y, 0.1).coef[[2, 5]])
+    for lam in 0.1, 1e-15:
+        assert_allclose(*jaxreg.ridge(X, y, lam).coef[[2, 5]])
     with pytest.raises(ValueError, match=r"nearly dependent.*raise lam"):
-        jaxreg.ridge(X, y, 1e-15)
+        jaxreg.ridge(X, y, 1e-30)
     assert np.isnan(jaxreg.ridge(X, y, jnp.array(1e-9)).coef).all()
 
 
