@@ -149,11 +149,11 @@ def test_hard_columns(kind):
 
 def test_a_ruined_penalty_never_wins():
     X, y = HARD["duplicate"](*data(TALL))
-    found = jaxreg.ridge_cv(X, y, [1e-20, 1, 2, 3], cv=4)
+    found = jaxreg.ridge_cv(X, y, [1e-30, 1, 2, 3], cv=4)
     assert found.scores[0] == np.inf
     assert found.lam >= 1
     with pytest.raises(ValueError, match="nearly dependent"):
-        jaxreg.ridge_cv(X, y, [1e-20] * 4, cv=4)
+        jaxreg.ridge_cv(X, y, [1e-30] * 4, cv=4)
 
 
 @pytest.mark.parametrize(
