@@ -25,6 +25,11 @@ def namespace(*trees: Any) -> Any:
     return jnp if has_jax(trees) else np
 
 
+def fixed(tree: Any) -> Any:
+    """With no derivative."""
+    return jax.lax.stop_gradient(tree) if has_jax(tree) else tree
+
+
 def numpy_or_jit(f: Callable[..., Any]) -> Callable[..., Any]:
     """Run `f` as it stands on NumPy arguments, and jitted on JAX ones. Keywords are static."""
 
@@ -64,7 +69,17 @@ def safe_sqrt(value: Array) -> Array:
 
 def largest(values: Array, count: int) -> Array:
     """Their places, ties going to the first. On a CPU, XLA finds them quickly only in float32."""
+    if not has_jax(values):
+        return np.argsort(-values.astype(float), kind="stable")[:count]
     return jax.lax.top_k(values.astype(jnp.float32), count)[1]
+
+
+def with_entries(array: Array, index: Any, values: Array) -> Array:
+    if has_jax(array):
+        return array.at[index].set(values)
+    array = array.copy()
+    array[index] = values
+    return array
 
 
 def standard_error(terms: Array, shares: Array) -> Array:
@@ -123,7 +138,7 @@ def computed_once(values: Any) -> Any:
 
 def transposed(M: Array) -> Array:
     """As a copy. On a CPU, XLA's product is four times slower if it transposes its left factor."""
-    return computed_once(M.T)
+    return computed_once(M.T) if has_jax(M) else M.T
 
 
 def rounding(like: Array) -> float:

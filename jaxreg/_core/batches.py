@@ -7,6 +7,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxreg._core.arrays import Array, take
 from jaxreg._core.platforms import platform
@@ -119,6 +120,8 @@ def _over_the_batch(count: int, batched: Any, wanted: Array) -> tuple[Array, boo
 
 def only_if(wanted: Array, f: Callable[[Any], Any], value: Any) -> Any:
     """`f(value)` or `value`. Unlike a `cond`, it skips `f` under `vmap` if no member wants it."""
+    if isinstance(wanted, np.bool_):
+        return f(value) if wanted else value
 
     def run(value: Any) -> Any:
         return jax.tree.map(functools.partial(jnp.where, wanted), f(value), value)

@@ -25,6 +25,7 @@ from jaxreg._core.problem import (
 )
 from jaxreg._core.products import Factored
 from jaxreg._core.source import Centres, Source
+from jaxreg._core.unscaled import unscaled_problem
 
 
 class Data(NamedTuple):
@@ -56,8 +57,10 @@ class Data(NamedTuple):
     def problems(
         self, purpose: Purpose, keep_validation_rows: bool = False, is_faint: IsFaint | None = None
     ) -> Problems:
+        return self.guarded(self.reduced(keep_validation_rows), purpose, is_faint)
+
+    def guarded(self, problems: Problems, purpose: Purpose, is_faint: IsFaint | None) -> Problems:
         """With sources for those that may need their rows."""
-        problems = self.reduced(keep_validation_rows)
         if isinstance(self.rows, Moments):
             return without_rows(problems, purpose=purpose, dtype=self.mode.dtype)
         if not self.is_wide and not has_jax(problems):
@@ -96,10 +99,20 @@ class Data(NamedTuple):
             keep_validation_rows=keeps,
             traced_weights=self.is_wide and checks.is_traced(self.rows.weight),
         )
-        # A bad value reaches its column's scale, which spares sound data a pass to look for one.
-        if not has_jax(problems.whole.x_scale) and not np.isfinite(problems.whole.x_scale).all():
-            checks.finite("X", getattr(self.rows, "X", 0))
+        self._check_values(problems.whole)
         return problems
+
+    @np.errstate(all="ignore")
+    def unscaled(self) -> Problem:
+        """Wide NumPy rows, for a solver that runs in NumPy."""
+        problem = unscaled_problem(self.rows, self.fit_intercept)
+        self._check_values(problem)
+        return problem
+
+    def _check_values(self, problem: Problem) -> None:
+        """A bad value reaches its column's scale, so sound data needs no pass to look for one."""
+        if not has_jax(problem.x_scale) and not np.isfinite(problem.x_scale).all():
+            checks.finite("X", getattr(self.rows, "X", 0))
 
 
 def _padded(rows: Rows) -> Rows:

@@ -6,8 +6,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, has_jax
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -21,15 +22,19 @@ def _by_the_formula(formula: Callable[..., Any], primals: Any, tangents: Any) ->
     return with_derivative_of(formula, *primals), jax.jvp(formula, primals[1:], tangents[1:])[1]
 
 
-@jax.custom_jvp
 def nan_if(ruined: Array, value: Array) -> Array:
     """What depends on a ruined entry has NaN derivatives too, and nothing else has."""
+    return _nan_if(ruined, value) if has_jax(ruined, value) else np.where(ruined, np.nan, value)
+
+
+@jax.custom_jvp
+def _nan_if(ruined: Array, value: Array) -> Array:
     return jnp.where(ruined, jnp.nan, value)
 
 
-@nan_if.defjvp
+@_nan_if.defjvp
 def _spoil(primals: Any, tangents: Any) -> tuple[Array, Array]:
-    ruined, result = primals[0], nan_if(*primals)
+    ruined, result = primals[0], _nan_if(*primals)
     # A product with NaN would also spoil the cotangent 0 of an entry that nobody uses. Of JAX's
     # linear operations, only this one leaves its transpose to us.
     return result, jax.lax.custom_linear_solve(

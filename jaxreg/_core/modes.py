@@ -15,6 +15,7 @@ import numpy as np
 
 from jaxreg._core import meshes
 from jaxreg._core.arrays import Array, has_jax
+from jaxreg._core.control import NeedsCompiling
 from jaxreg._core.folds import Folds
 from jaxreg._core.status import ConvergenceWarning, Status
 
@@ -63,6 +64,11 @@ class Mode(NamedTuple):
             return meshes.call(kernel, *self.cast(args), **options)
         with self.scope():
             return jax.tree.map(lambda a: np.array(a)[()], kernel(*args, **options))
+
+    def attempt(self, kernel: Any, /, *args: Any, **options: Any) -> Any:
+        """Run a kernel's Python on NumPy arrays, with nothing to compile. None if it cannot be."""
+        with contextlib.suppress(NeedsCompiling), np.errstate(all="ignore"):
+            return jax.tree.map(lambda a: np.array(a)[()], kernel.__wrapped__(*args, **options))
 
     def checked(self, result: Any) -> Any:
         """On the host, raise or warn as the result's `status` says."""

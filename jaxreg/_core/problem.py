@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 
 from jaxreg._core.arrays import (
     Array,
     column_squares,
     dot,
+    fixed,
     has_jax,
     namespace,
     safe_sqrt,
@@ -107,15 +107,16 @@ class Problem(NamedTuple):
 
     def status(self) -> Array:
         """For each target, over all folds."""
-        x_values = jnp.concatenate([self.products.squares, self.x_scale, self.x_centre], -1)
-        y_values = jnp.stack([self.products.yy, self.y_scale, self.y_centre])
-        y_is_finite = jnp.isfinite(y_values).all(tuple(range(1 + self.weight.ndim)))
-        status = flag(Status.BAD_WEIGHTS, ~((self.weight > 0) & (self.weight < jnp.inf)))
+        xp = namespace(self.x_scale)
+        x_values = xp.concatenate([self.products.squares, self.x_scale, self.x_centre], -1)
+        y_values = xp.stack([self.products.yy, self.y_scale, self.y_centre])
+        y_is_finite = xp.isfinite(y_values).all(tuple(range(1 + self.weight.ndim)))
+        status = flag(Status.BAD_WEIGHTS, ~((self.weight > 0) & (self.weight < xp.inf)))
         if self.misses_rows is not None:
-            status = jnp.maximum(status, flag(Status.ILL_CONDITIONED, self.misses_rows))
-        return jnp.maximum(
+            status = xp.maximum(status, flag(Status.ILL_CONDITIONED, self.misses_rows))
+        return xp.maximum(
             status,
-            ~(y_is_finite & jnp.isfinite(x_values).all()) * jnp.int32(Status.BAD_DATA),
+            ~(y_is_finite & xp.isfinite(x_values).all()) * xp.int32(Status.BAD_DATA),
         )
 
 
@@ -140,7 +141,7 @@ class Problems(NamedTuple):
         return stacked([f(*self.fold(*take(self[1:], i))) for i in range(len(self.train.weight))])
 
 
-def _frame(
+def frame_of(
     spreads: tuple[Array, Array],
     means: tuple[Mean, Mean],
     weight: Array,
@@ -154,7 +155,7 @@ def _frame(
         if not fit_intercept:
             square = square + by_target(weight, square) * mean.value**2
         # Answers do not depend on the scales, so their derivatives need not either.
-        square = jax.lax.stop_gradient(square) if has_jax(square) else square
+        square = fixed(square)
         # What a cast rounds off an anchor is in the remainder, even of a constant.
         is_constant = abs(mean.remainder) <= xp.finfo(square.dtype).eps * abs(mean.anchor)
         is_zero = (square == 0) & (is_constant if fit_intercept else mean.value == 0)
@@ -170,7 +171,7 @@ def _frame(
 
 def make_problem(m: Moments, fit_intercept: bool) -> Problem:
     spreads = m.centred.squares, m.centred.yy
-    frame = _frame(spreads, (m.x_mean, m.y_mean), m.weight, m.count, fit_intercept)
+    frame = frame_of(spreads, (m.x_mean, m.y_mean), m.weight, m.count, fit_intercept)
     products = m.centred if fit_intercept else m.about_zero()
     return frame._replace(products=products.scaled(frame.x_scale, frame.y_scale))
 
@@ -192,7 +193,7 @@ def factored_problem(rows: Rows, fit_intercept: bool, traced_weights: bool) -> P
     if rows.weight is not None:
         Z *= root[:, None]
     spreads = column_squares(Z) + lost_squares, weighted_squares(rows.weight, y)
-    frame = _frame(spreads, (x_mean, y_mean), total, count, fit_intercept)
+    frame = frame_of(spreads, (x_mean, y_mean), total, count, fit_intercept)
     if fit_intercept:
         Z *= 1 / frame.x_scale
         design = Factored(Z, (y / frame.y_scale).T * root, root, root / total**0.5, frame.spread)

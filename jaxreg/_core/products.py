@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, column_squares, dot, outer, transposed
+from jaxreg._core.arrays import Array, column_squares, dot, has_jax, outer, transposed
+from jaxreg._core.row_sums import sum_over_rows
 
 
 def by_target(scalar: Array, y: Array) -> Array:
@@ -133,7 +134,9 @@ class Factored(NamedTuple):
         return self._replace(Z=self.Z[:, columns], squares=self.squares[columns], weightless=None)
 
     def multiplied_out(self) -> Products:
-        return Products(dot(self.Z.T, self.Z), self.xy, self.yy)
+        if has_jax(self.Z):
+            return Products(dot(self.Z.T, self.Z), self.xy, self.yy)
+        return Products(sum_over_rows(self.Z, self.Z), sum_over_rows(self.y.T, self.Z), self.yy)
 
 
 Design: TypeAlias = Products | Factored

@@ -32,7 +32,7 @@ def _blas_libraries() -> list[Any]:
 
 
 @contextlib.contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     """As threadpoolctl's `limit`, which would add a tenth to the time of a small fit."""
     with _THREAD_COUNT, contextlib.ExitStack() as restore:
         for library in _blas_libraries():
@@ -47,7 +47,7 @@ def _work(X: np.ndarray, y: np.ndarray) -> int:
 
 def threads_for(X: np.ndarray, y: np.ndarray) -> contextlib.AbstractContextManager[None]:
     worth = _WORTH_THREADS_FOR_TARGETS if y.size > 4 * X.size else _WORTH_THREADS
-    return _one_thread() if _WAKES_THREADS < _work(X, y) <= worth else contextlib.nullcontext()
+    return one_thread() if _WAKES_THREADS < _work(X, y) <= worth else contextlib.nullcontext()
 
 
 def sum_over_rows(A: Array, B: Array) -> Array:
@@ -121,7 +121,7 @@ def sums_about(
     if not is_pooled:
         with threads_for(X, y):
             return over(starts, _by_blas if threads > 1 else _by_numpy)
-    with _one_thread(), ThreadPoolExecutor(threads - 1) as pool:
+    with one_thread(), ThreadPoolExecutor(threads - 1) as pool:
         others = [pool.submit(over, starts[i::threads], _by_numpy) for i in range(1, threads)]
         own = over(starts[::threads], _by_numpy)
         return functools.reduce(_added, (other.result() for other in others), own)

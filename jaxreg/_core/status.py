@@ -1,10 +1,11 @@
 """What went wrong in a call, as an integer that can pass through `jit` and `vmap`."""
 
 import enum
+import functools
 
-import jax.numpy as jnp
+import numpy as np
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, namespace
 
 
 class ConvergenceWarning(UserWarning):
@@ -81,9 +82,9 @@ _MESSAGES = {
 
 
 def flag(status: Status, where: Array) -> Array:
-    return jnp.where(jnp.any(where), jnp.int32(status), jnp.int32(Status.OK))
+    return namespace(where).any(where) * np.int32(status)
 
 
 def worst(*statuses: Array) -> Array:
     """Causes are numbered above the trouble they lead to, so the highest is the one to report."""
-    return jnp.stack(statuses).max()
+    return functools.reduce(namespace(statuses).maximum, statuses)

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from scipy.linalg import lapack
 
-from jaxreg._core.arrays import Array, computed_once, dot, outer, rounding
+from jaxreg._core.arrays import Array, computed_once, dot, has_jax, namespace, outer, rounding
 
 
 class Swept(NamedTuple):
@@ -125,11 +126,14 @@ inverse.defjvps(lambda tangent, result, _: -tangent * result * result)  # saves 
 
 def restricted(G: Array, mask: Array) -> Array:
     """G on the columns in `mask`, and the identity elsewhere."""
-    return jnp.where(outer(mask, mask), G, jnp.eye(len(G), dtype=G.dtype))
+    xp = namespace(G, mask)
+    return xp.where(outer(mask, mask), G, xp.eye(len(G), dtype=G.dtype))
 
 
 def cholesky(G: Array) -> Array:
     # LAPACK stores by columns, so it can take the transpose as it stands.
+    if not has_jax(G):
+        return lapack.dpotrf(G.T, lower=True)[0]
     return jax.lax.linalg.cholesky(G.T, symmetrize_input=False)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, rounding
+from jaxreg._core.arrays import Array, namespace, rounding
 from jaxreg._penalized.linear import factorise
 from jaxreg._penalized.quadratic import Quadratic
 
@@ -19,9 +19,10 @@ class _State(NamedTuple):
 
 def up_to_a_zero(w: Array, direction: Array, signs: Array, most: Array) -> tuple[Array, Array]:
     """The longest step, up to `most`, that keeps the signs, and the coefficients that stop it."""
-    to_zero = jnp.where(direction * signs < 0, -w / direction, jnp.inf)
-    length = jnp.minimum(most, to_zero.min())
-    return jnp.where(to_zero <= length, 0, w + length * direction), to_zero <= length
+    xp = namespace(w)
+    to_zero = xp.where(direction * signs < 0, -w / direction, xp.inf)
+    length = xp.minimum(most, to_zero.min())
+    return xp.where(to_zero <= length, 0, w + length * direction), to_zero <= length
 
 
 def finish(q: Quadratic, w: Array, largest: Array, max_iter: Array) -> tuple[Array, Array]:

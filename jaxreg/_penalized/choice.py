@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, standard_error
+from jaxreg._core.arrays import Array, fixed, namespace, standard_error
 from jaxreg._core.derivatives import nan_if
 from jaxreg._core.meshes import WHOLE, in_parts
 from jaxreg._core.problem import Problems
 from jaxreg._core.results import CrossValidated
-from jaxreg._core.status import Status
+from jaxreg._core.status import Status, worst
 from jaxreg._penalized.arguments import LEAVE_ONE_OUT
-from jaxreg._penalized.fitting import fit_kernel
+from jaxreg._penalized.fitting import fit_problem
 from jaxreg._penalized.grid import Grid
 from jaxreg._penalized.held_out import Errors, held_out_errors, leave_one_out_errors
 from jaxreg._penalized.model import Model
@@ -37,22 +37,22 @@ def score_grid(
     fit_intercept: bool,
 ) -> Scored:
     """Without folds, `problems.train` is None, as it would be the whole."""
-    fixed = jax.lax.stop_gradient((problems, model, lams))
+    xp = namespace(lams)
+    parts: tuple[Problems, Model, Array] = fixed((problems, model, lams))
     if per_target:
-        errors, fold_scores = _errors_by_target(*fixed, scored_by, fit_intercept)
+        errors, fold_scores = _errors_by_target(*parts, scored_by, fit_intercept)
     else:
-        errors, fold_scores = _errors(*fixed, scored_by, False, fit_intercept)
+        errors, fold_scores = _errors(*parts, scored_by, False, fit_intercept)
 
     least, column = errors.mean.min(0), lams[:, None] if per_target else lams
-    lam = jnp.where(errors.mean == least, column, 0).max(0)
-    se = jnp.where((errors.mean == least) & (column == lam), jnp.nan_to_num(errors.se), 0).max(0)
-    lam_1se = jnp.where(errors.mean <= least + se, column, 0).max(0)
+    lam = xp.where(errors.mean == least, column, 0).max(0)
+    se = xp.where((errors.mean == least) & (column == lam), xp.nan_to_num(errors.se), 0).max(0)
+    lam_1se = xp.where(errors.mean <= least + se, column, 0).max(0)
 
-    status = errors.unconverged.any(0) * jnp.int32(Status.NOT_CONVERGED)
+    status = errors.unconverged.any(0) * xp.int32(Status.NOT_CONVERGED)
     unscored = Status.UNDECIDED_ROW if scored_by == LEAVE_ONE_OUT else Status.ILL_CONDITIONED
-    causes = [model.status(lams), *(part.status() for part in problems[:3] if part)]
-    cause = functools.reduce(jnp.maximum, causes)
-    status = jnp.where(cause > 0, cause, jnp.where(least < jnp.inf, status, jnp.int32(unscored)))
+    cause = worst(model.status(lams), *(part.status() for part in problems[:3] if part))
+    status = xp.where(cause > 0, cause, xp.where(least < xp.inf, status, xp.int32(unscored)))
     return Scored(errors, fold_scores, lam, lam_1se, status)
 
 
@@ -67,23 +67,24 @@ def choose(
     fit_intercept: bool,
 ) -> CrossValidated:
     lams = grid.values(problems.whole, model)
+    xp = namespace(lams)
     errors, fold_scores, lam, lam_1se, status = score_grid(
         problems, model, lams, scored_by, per_target, fit_intercept
     )
     is_bad = status > Status.NOT_CONVERGED
-    fit = fit_kernel(problems.whole, model, nan_if(is_bad, lam))
-    fit = dataclasses.replace(fit, status=jnp.where(is_bad, status, fit.status))
+    fit = fit_problem(problems.whole, model, nan_if(is_bad, lam))
+    fit = dataclasses.replace(fit, status=xp.where(is_bad, status, fit.status))
 
     def reported(values: Array) -> Array:
         return nan_if(is_bad if per_target else is_bad.all(), values)
 
     return CrossValidated(
-        status=jnp.maximum(status, fit.status),
+        status=xp.maximum(status, fit.status),
         anchor=fit.anchor,
         lams=lams,
         scores=reported(errors.mean),
         fold_scores=None if fold_scores is None else reported(fold_scores),
-        score_se=reported(jnp.where(errors.mean < jnp.inf, errors.se, jnp.inf)),
+        score_se=reported(xp.where(errors.mean < xp.inf, errors.se, xp.inf)),
         lam=reported(lam)[:, None] if per_target else reported(lam),
         lam_1se=reported(lam_1se)[:, None] if per_target else reported(lam_1se),
         fit=fit,
@@ -124,8 +125,7 @@ def _errors(
         assert test is not None
         return held_out_errors(model, whole, test, lams, per_target), None
     folds = problems.map_folds(lambda a, b: held_out_errors(model, a, b, lams, per_target))
-    count = len(folds.mean)
-    se = standard_error(
-        jnp.moveaxis(folds.mean, 0, -1) / count, jnp.full(count, 1 / count, lams.dtype)
-    )
+    xp, count = namespace(lams), len(folds.mean)
+    shares = xp.full(count, 1 / count, lams.dtype)
+    se = standard_error(xp.moveaxis(folds.mean, 0, -1) / count, shares)
     return Errors(folds.mean.mean(0), se, None, folds.unconverged.any(0)), folds.mean

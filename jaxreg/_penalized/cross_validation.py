@@ -6,7 +6,7 @@ from typing import Any
 from jaxreg._core import checks
 from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.results import CrossValidated
-from jaxreg._penalized import arguments
+from jaxreg._penalized import arguments, host
 from jaxreg._penalized.arguments import LEAVE_ONE_OUT, MAX_ITER, TOL
 from jaxreg._penalized.choice import choose
 from jaxreg._penalized.grid import Grid, read_grid
@@ -153,7 +153,10 @@ def choose_penalty(
         "per_target": per_target,
         "fit_intercept": data.fit_intercept,
     }
-    result = data.run(choose, problems, model, grid, **options)
+    in_numpy = host.takes_path(data, problems.whole, model)
+    result = data.finished(
+        host.run(data, choose, problems, model, grid, in_numpy=in_numpy, **options)
+    )
     if scored_by == LEAVE_ONE_OUT and not per_target:  # whose rows may have been padded
         result = dataclasses.replace(result, fold_scores=result.fold_scores[: len(data.rows.y)])
     return dataclasses.replace(result, fit=data.finished(result.fit))

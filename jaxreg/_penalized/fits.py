@@ -5,7 +5,7 @@ from typing import Any
 from jaxreg._core import checks
 from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.results import Fit
-from jaxreg._penalized import arguments, host_ridge
+from jaxreg._penalized import arguments, host, host_ridge
 from jaxreg._penalized.arguments import MAX_ITER, TOL
 from jaxreg._penalized.fitting import fit_kernel
 from jaxreg._penalized.grid import Grid
@@ -113,7 +113,14 @@ def _fit(
     data = arguments.read_model_data(model, X, y, weight, fit_intercept, others=(lam, init))
     arguments.check_init(init, data)
     model, lam = arguments.split_lam(model, lam, data)
-    if host_ridge.suits(data, model, lam) and (fit := host_ridge.fit_on_host(data, model, lam)):
-        return data.finished(fit)
-    problem = data.problems("fits", is_faint=Grid(lam, 1).is_faint(model)).whole
+    problems = None if data.is_wide else data.reduced()
+    if host_ridge.suits(data, model, lam) or host.takes(data, model):
+        problem = problems.whole if problems else data.unscaled()
+        if model.kind == "ridge":
+            fit = host_ridge.fit_on_host(data, problem, model, lam)
+        else:
+            fit = host.attempt(data, fit_kernel, problem, model, lam, init)
+        if fit:
+            return data.finished(fit)
+    problem = data.guarded(problems or data.reduced(), "fits", Grid(lam, 1).is_faint(model)).whole
     return data.run(fit_kernel, problem, model, lam, init)

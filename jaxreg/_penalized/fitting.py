@@ -7,10 +7,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, namespace
 from jaxreg._core.meshes import WHOLE, in_parts
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Fit
+from jaxreg._core.status import worst
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.quadratic import Solution
 from jaxreg._penalized.solvers import solve
@@ -39,8 +40,8 @@ def over_targets(
 
 def checked(found: Solution, status: Array) -> Solution:
     """With the worse of the two statuses, and no gap for a ruined answer."""
-    found = found._replace(status=jnp.maximum(found.status, status))
-    return found._replace(gap=jnp.where(found.ruined, jnp.nan, found.gap))
+    found = found._replace(status=worst(found.status, status))
+    return found._replace(gap=namespace(found).where(found.ruined, jnp.nan, found.gap))
 
 
 def over_penalties(
@@ -51,6 +52,9 @@ def over_penalties(
     `args` go by target, and so do `lam` and the model's factors if they have an axis for that.
     """
 
+    if not problem.y_scale.ndim:
+        return f(problem, model, lam, *args)
+
     def one(problem: Problem, model: Model, factor: Array | None, *args: Any) -> Any:
         return f(problem, dataclasses.replace(model, factor=factor), *args)
 
@@ -60,19 +64,21 @@ def over_penalties(
     return over_targets(one, problem, shared, model.factor, lam, *args, axes=axes)
 
 
-@jax.jit
-def fit_kernel(problem: Problem, model: Model, lam: Array, init: Array | None = None) -> Fit:
+def fit_problem(problem: Problem, model: Model, lam: Array, init: Array | None = None) -> Fit:
     is_many = problem.y_scale.ndim > 0
 
     def one(problem: Problem, model: Model, lam: Array, init: Array | None) -> Solution:
         if init is not None:
             # A start that is worse than none, or not finite, would only cost steps and digits.
             init = init * problem.x_scale / problem.y_scale
-            init = jnp.where(problem.products.squared_errors(init).sum() <= 1, init, 0)
+            init = namespace(init).where(problem.products.squared_errors(init).sum() <= 1, init, 0)
             init *= problem.products.squares > 0
         found = solve(model, problem, lam, init, is_many)
-        return checked(found, jnp.maximum(problem.status(), model.status(lam)))
+        return checked(found, worst(problem.status(), model.status(lam)))
 
     found = over_penalties(one, problem, model, lam, init)
     coef, intercept, anchor = problem.unscale(found.w, found.ruined)
     return Fit(found.status, anchor, coef, intercept, found.gap, found.n_iter)
+
+
+fit_kernel = jax.jit(fit_problem)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, has_jax
+from jaxreg._core.arrays import Array, fixed, has_jax, namespace
 from jaxreg._core.batches import only_if
 from jaxreg._core.derivatives import nan_if, with_derivative_of
 from jaxreg._core.host_guard import IsFaint
@@ -19,6 +19,7 @@ from jaxreg._core.reading import read_data
 from jaxreg._core.status import Status, flag, worst
 from jaxreg._penalized import arguments
 from jaxreg._penalized.fitting import over_targets
+from jaxreg._penalized.host import run
 from jaxreg._penalized.implicit import all_correlations
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.polish import correlations_by_rows
@@ -69,7 +70,7 @@ def lam_max(
         wide_side=side,
     )
     arguments.check_factor(model, data)
-    return data.mode.checked(data.mode.call(_lam_max, data.problems("fits").whole, model)).value
+    return data.mode.checked(run(data, _lam_max, data.problems("fits").whole, model)).value
 
 
 @jax.jit
@@ -80,7 +81,8 @@ def _lam_max(problem: Problem, model: Model) -> Outcome:
             problem.status(), model.status(top * 0), flag(Status.ILL_CONDITIONED, ruined)
         )
         return Outcome(
-            status, nan_if(status != Status.OK, top / jnp.where(top > 0, model.l1_ratio, 1))
+            status,
+            nan_if(status != Status.OK, top / namespace(top).where(top > 0, model.l1_ratio, 1)),
         )
 
     return over_targets(one, problem, model)
@@ -89,23 +91,24 @@ def _lam_max(problem: Problem, model: Model) -> Outcome:
 def _lasso_top(problem: Problem, model: Model) -> tuple[Array, Array]:
     """For one target. Also whether the fit of the unpenalised columns is ruined."""
     penalty = dataclasses.replace(model, kind="lasso", l1_ratio=None).penalty(problem)
-    design, lam = problem.products, jnp.full_like(problem.y_scale, jnp.inf)
+    xp = namespace(penalty)
+    design, lam = problem.products, xp.full_like(problem.y_scale, xp.inf)
     q = penalty.at(design, lam)
-    w, ruined = jnp.zeros_like(q.l1), jnp.bool_(False)
+    w, ruined = xp.zeros_like(q.l1), xp.bool_(False)
     correlations, error = all_correlations(q, w), slack(w)
     if model.factor is not None or model.standardize:
         found = least_squares(problem, q.kept)
         w, ruined = found.w, found.ruined
         correlations, error = all_correlations(q, w), slack(w)
-        if problem.source is not None:
+        if problem.source is not None and xp is jnp:
             parts, first = jax.lax.stop_gradient((problem, penalty, lam, w)), (correlations, error)
             exact, error = only_if(
                 found.doubtful, lambda _: correlations_by_rows(*parts), jax.lax.stop_gradient(first)
             )
-            correlations = with_derivative_of(jnp.positive, exact, correlations)
+            correlations = with_derivative_of(xp.positive, exact, correlations)
     counts = (penalty.l1 > 0) & (abs(correlations) > error)
     correlations = abs(correlations) + error * w.any()  # as another solver rounds another way
-    return jnp.where(counts, 2 * correlations / jnp.where(counts, penalty.l1, 1), 0).max(), ruined
+    return xp.where(counts, 2 * correlations / xp.where(counts, penalty.l1, 1), 0).max(), ruined
 
 
 @jax.tree_util.register_dataclass
@@ -120,20 +123,20 @@ class Grid:
     def values(self, problem: Problem, model: Model) -> Array:
         if self.lams is not None:
             return self.lams
-        problem, model = jax.lax.stop_gradient((problem, model))
+        xp, (problem, model) = namespace(problem), fixed((problem, model))
         if model.kind == "ridge":
             one = problem.first_target()
             least, most, total = halving_lams(one.products, model.penalty(one))
-            top, bottom = 100 * total, jnp.maximum(1e-4 * least, 1e-10 * most)
+            top, bottom = 100 * total, xp.maximum(1e-4 * least, 1e-10 * most)
         else:
-            tops = jnp.atleast_1d(over_targets(_lasso_top, problem, model)[0])
+            tops = xp.atleast_1d(over_targets(_lasso_top, problem, model)[0])
             if model.l1_ratio is not None:
                 tops /= model.l1_ratio.clip(_LEAST_L1_RATIO)
             counts = tops > 0  # which a constant target, or one that holds NaN, does not
-            top = jnp.where(counts.any(), jnp.where(counts, tops, 0).max(), 1)
-            least = jnp.where(counts, tops, top).min()
+            top = xp.where(counts.any(), xp.where(counts, tops, 0).max(), 1)
+            least = xp.where(counts, tops, top).min()
             is_wide = len(problem.x_scale) > problem.count
-            bottom = least * jnp.where(is_wide, 1e-2, 1e-3)
+            bottom = least * xp.where(is_wide, 1e-2, 1e-3)
         ratio = bottom / top if self.min_ratio is None else self.min_ratio
         return top * ratio ** np.linspace(0, 1, self.count, dtype=top.dtype)
 

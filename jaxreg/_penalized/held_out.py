@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, standard_error, take
+from jaxreg._core.arrays import Array, namespace, standard_error, take
 from jaxreg._core.batches import batch_size, map_in_batches, only_if, sum_in_batches
 from jaxreg._core.guard import columns_have_gap, fits_closely, is_close
 from jaxreg._core.limits import limits
@@ -38,19 +38,19 @@ _Scorer = Callable[[Problem, Problem], tuple[Array, Array]]
 def held_out_errors(
     model: Model, train: Problem, test: Problem, lams: Array, per_target: bool
 ) -> Errors:
-    rows, d = test.products, len(train.x_scale)
-    shares = rows.root**2 / test.weight if isinstance(rows, Factored) else jnp.ones(1, lams.dtype)
+    xp, rows, d = namespace(lams), test.products, len(train.x_scale)
+    shares = rows.root**2 / test.weight if isinstance(rows, Factored) else xp.ones(1, lams.dtype)
 
     def by_solver(train: Problem, test: Problem) -> tuple[Array, Array]:
         found = solve_path(model, train, lams, d, only_to_score=True)
         errors = _squared_errors(test, found.w) / test.weight
         unconverged = found.status == Status.NOT_CONVERGED
-        return jnp.where(found.ruined[:, None], jnp.inf, errors), unconverged
+        return xp.where(found.ruined[:, None], xp.inf, errors), unconverged
 
     def by_spectrum(s: Spectrum) -> Errors:
         def errors(train: Problem, test: Problem) -> tuple[Array, Array]:
             squares = test.products.squared_errors(s.coordinates(train.products))
-            return squares / test.weight, jnp.zeros(len(lams), bool)
+            return squares / test.weight, xp.zeros(len(lams), bool)
 
         rotated = test._replace(products=rows.in_basis(s.basis))
         return _over_targets(
@@ -111,7 +111,7 @@ def leave_one_out_errors(
         squared_errors = left_out_errors(rows, s, constant)
 
         def errors(_: Problem, own: Problem) -> tuple[Array, Array]:
-            return shares * squared_errors(own.products.y), jnp.zeros(len(lams), bool)
+            return shares * squared_errors(own.products.y), namespace(lams).zeros(len(lams), bool)
 
         return _over_targets(errors, whole, own, shares, len(lams) * len(shares), per_target)
 
@@ -167,7 +167,7 @@ def _over_spectra(
         train.products, model.penalty(train.first_target()), lams, evaluate
     )
     mean, by_row = jax.tree.map(
-        lambda a: jnp.where(ruined, jnp.inf, a.T).T, (errors.mean, errors.by_row)
+        lambda a: namespace(a).where(ruined, jnp.inf, a.T).T, (errors.mean, errors.by_row)
     )
     return errors._replace(mean=mean, by_row=by_row)
 
@@ -185,7 +185,12 @@ def _over_targets(
     def summary(by_row: Array, unconverged: Array) -> Errors:
         mean = by_row.sum(1)
         se = standard_error(by_row, shares)
-        return Errors(jnp.where(jnp.isnan(mean), jnp.inf, mean), se, by_row, unconverged > 0)
+        return Errors(
+            namespace(mean).nan_to_num(mean, nan=jnp.inf, posinf=jnp.inf),
+            se,
+            by_row,
+            unconverged > 0,
+        )
 
     targets, size = (train.targets, test.targets), batch_size(entries)
     if not train.y_scale.ndim:

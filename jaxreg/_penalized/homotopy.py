@@ -14,7 +14,7 @@ from jaxreg._core.arrays import Array, dot, rounding
 from jaxreg._core.limits import limits
 from jaxreg._core.products import Products
 from jaxreg._core.sweep import Deferred, most_inflation
-from jaxreg._penalized.quadratic import Quadratic, slack
+from jaxreg._penalized.quadratic import Quadratic
 
 _KINKS_PER_BLOCK = 32  # the sweeps of a block are applied together, as one matrix product
 _KINKS_PER_COLUMN = 8
@@ -104,12 +104,6 @@ def follow(
     none = jnp.zeros(len(lams), bool)
     begin = 0, line, products.xx, jnp.zeros((len(lams), d), dtype), none, none
     return jax.lax.while_loop(goes_on, next_block, begin)[3:]
-
-
-def is_optimal(q: Quadratic, w: Array, correlations: Array, tol: Array) -> Array:
-    """For each point of a path. Sweeps leave larger residuals than a fresh solve does."""
-    meets_conditions = (q.excess(w, correlations) <= 64 * slack(w)).all(-1)
-    return meets_conditions & (q.gap(w, correlations) <= tol)
 
 
 def has_ties(q: Quadratic, w: Array, correlations: Array) -> Array:

@@ -1,4 +1,4 @@
-"""Tall ridge from NumPy input, by LAPACK, with nothing to compile."""
+"""Ridge from NumPy input, by LAPACK, with nothing to compile."""
 
 from collections.abc import Callable
 
@@ -11,6 +11,7 @@ from jaxreg._core.moments import Rows
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Fit
 from jaxreg._core.sparse import is_sparse
+from jaxreg._penalized.host_systems import by_the_dual
 from jaxreg._penalized.model import Model
 
 # Limits on the norm of the inverse matrix, by which the rounding error of cross-products grows.
@@ -21,17 +22,19 @@ _SMALL = 2**11  # entries of X and y, up to which refining in extended precision
 def suits(data: Data, model: Model, lam: np.ndarray) -> bool:
     """With one matrix for all targets."""
     is_shared = not lam.ndim and (model.factor is None or model.factor.ndim == 1)
-    return data.mode.on_host and not data.is_wide and model.kind == "ridge" and is_shared
+    return data.mode.on_host and model.kind == "ridge" and is_shared
 
 
 @np.errstate(all="ignore")
-def fit_on_host(data: Data, model: Model, lam: np.ndarray) -> Fit | None:
+def fit_on_host(data: Data, problem: Problem, model: Model, lam: np.ndarray) -> Fit | None:
     """None for bad data, and where Cholesky's factor is too poor to refine."""
-    problem = data.reduced().whole
     if not np.isfinite(problem.x_scale.sum() + problem.y_scale.sum() + problem.weight):
         return None
-    q = model.penalty(problem.first_target()).at(problem.products, lam)
+    q = model.penalty(problem._replace(y_scale=np.ones(()))).at(problem.products, lam)
     used, l2 = q.kept & (q.design.squares > 0), np.asarray(q.l2)
+    if data.is_wide:
+        w = by_the_dual(problem.products, np.where(used, 1 / l2, 0)) if l2[used].all() else None
+        return _fit(problem, w) if w is not None and np.isfinite(w).all() else None
     H = problem.products.xx.T.copy("F")
     H[~used], H[:, ~used] = 0, 0
     H[np.diag_indices(len(H))] += np.where(used, l2, 1)
@@ -56,6 +59,10 @@ def fit_on_host(data: Data, model: Model, lam: np.ndarray) -> Fit | None:
         w = w.astype(problem.x_centre.dtype)
         for _ in range(2):
             w += solved((correlations(w) - l2 * w).astype(float))
+    return _fit(problem, w)
+
+
+def _fit(problem: Problem, w: np.ndarray) -> Fit:
     coef, intercept, anchor = jax.tree.map(lambda a: a.astype(float), problem.in_units(w))
     zeros = np.zeros(problem.y_scale.shape, np.int32)[()]
     return Fit(zeros, anchor, coef, intercept, zeros.astype(float), zeros)

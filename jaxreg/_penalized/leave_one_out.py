@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, dot, largest, rounding
+from jaxreg._core.arrays import Array, dot, largest, namespace, rounding, with_entries
 from jaxreg._core.limits import limits
 from jaxreg._core.products import Factored
 from jaxreg._core.triangle import Orthogonal
@@ -22,20 +22,20 @@ def left_out_errors(
 
     `constant` is the intercept's direction. It is None for wide data, whose Q spans all the rows.
     """
-    delta = rounding(s.rho)
+    xp, delta = namespace(rows), rounding(s.rho)
     free_residual: Callable[[Array], Array]
     if constant is None:
         Q, free_room, free_residual, noise = (
             s.projection,
-            jnp.zeros_like(rows.root),
-            jnp.zeros_like,
+            xp.zeros_like(rows.root),
+            xp.zeros_like,
             0,
         )
     else:
-        inverse_fitted = jnp.where(1 - s.rho > delta, 1 / (1 - s.rho), 0)
+        inverse_fitted = xp.where(1 - s.rho > delta, 1 / (1 - s.rho), 0)
         Q = dot(rows.Z, s.basis) * inverse_fitted**0.5
-        free_room, free_residual = _least_squares(jnp.column_stack([Q, constant]))
-        noise = 8 * (delta + jnp.finfo(Q.dtype).eps * dot(s.growth, inverse_fitted))
+        free_room, free_residual = _least_squares(xp.column_stack([Q, constant]))
+        noise = 8 * (delta + xp.finfo(Q.dtype).eps * dot(s.growth, inverse_fitted))
 
     response = s.ratios[:, None] / s.diagonals
     unfitted = response * s.rho
@@ -45,8 +45,8 @@ def left_out_errors(
 
     def squared_errors(y: Array) -> Array:
         residual = free_residual(y) + dot(unfitted * dot(y, Q), Q.T)
-        errors = jnp.where(is_lost, jnp.inf, (residual / room / rows.root) ** 2)
-        return jnp.where(rows.root > 0, errors, 0)
+        errors = xp.where(is_lost, xp.inf, (residual / room / rows.root) ** 2)
+        return xp.where(rows.root > 0, errors, 0)
 
     return squared_errors
 
@@ -64,14 +64,15 @@ def _least_squares(Q: Array) -> tuple[Array, Callable[[Array], Array]]:
     Where h is near 1 both would cancel. But H = QQᵀ is a projection, so the other entries of that
     row of H have squares that sum to h (1 − h), and a product with r of −h r.
     """
-    leverage, every = (Q * Q).sum(1), jnp.arange(len(Q))
+    xp = namespace(Q)
+    leverage, every = (Q * Q).sum(1), xp.arange(len(Q))
     high = largest(leverage, min(len(Q), Q.shape[1] * 9 // 8))  # all that can pass 8/9
     h, others = leverage[high], dot(Q[high], Q.T) * (high[:, None] != every)
-    room = jnp.where(h > 8 / 9, (others * others).sum(1) / h, 1 - h)
+    room = xp.where(h > 8 / 9, (others * others).sum(1) / h, 1 - h)
     is_free = room > rounding(Q) ** 2  # or else the row is fitted exactly
 
     def residual(y: Array) -> Array:
         r = y - dot(Q, dot(y, Q))
-        return r.at[high].set(is_free * jnp.where(h > 8 / 9, -dot(others, r) / h, r[high]))
+        return with_entries(r, high, is_free * xp.where(h > 8 / 9, -dot(others, r) / h, r[high]))
 
-    return (1 - leverage).at[high].set(is_free * room), residual
+    return with_entries(1 - leverage, high, is_free * room), residual

@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.linalg import cho_solve
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, namespace
 from jaxreg._core.batches import only_if
+from jaxreg._core.control import require
+from jaxreg._core.guard import exceeds
 from jaxreg._core.limits import limits
 from jaxreg._core.products import Factored, Products
 from jaxreg._core.sweep import cholesky, independent, most_inflation, restricted
@@ -29,8 +32,7 @@ class Primal(NamedTuple):
 
 def is_doubtful(system: Primal | Dual, q: Quadratic) -> Array:
     """For ridge, at each of q's penalties. Wide fits are refined, but may have dropped a column."""
-    assert q.l2 is not None
-    is_weak = q.kept & (q.design.squares > 0) & (q.l2 < limits(q.l2).fits)
+    is_weak = q.weak(limits(q.l1).fits)
     return (is_weak if isinstance(system, Primal) else is_weak & ~system.solved).any(-1)
 
 
@@ -38,9 +40,12 @@ def factorise(q: Quadratic, mask: Array, is_definite: bool = False) -> Primal | 
     """ZᵀZ + diag(l2) on the columns in `mask` that depend on no earlier ones."""
     if isinstance(q.design, Factored):
         return factorise_wide(q.design, q.l2, mask)
-    H = q.design.xx if q.l2 is None else q.design.xx + jnp.diag(q.l2)
-    solved, ruined = mask, jnp.bool_(False)
-    if not is_definite:
+    xp = namespace(q)
+    H = q.design.xx if q.l2 is None else q.design.xx + xp.diag(q.l2)
+    solved, ruined = mask, xp.bool_(False)
+    if xp is np:
+        require(exceeds(H, mask, 2 / most_inflation(H)))
+    elif not is_definite:
         is_clear = q.l2 is not None and ((q.l2 > 2 / most_inflation(H)) | ~mask).all()
         solved, ruined = only_if(
             jnp.logical_not(is_clear), lambda s: independent(H, s[0]), (solved, ruined)

@@ -4,12 +4,11 @@ import dataclasses
 from typing import Literal, NamedTuple, TypeAlias
 
 import jax
-import jax.numpy as jnp
 
 from jaxreg._core.arrays import Array, namespace, safe_sqrt
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Design
-from jaxreg._core.status import Status, flag
+from jaxreg._core.status import Status, flag, worst
 from jaxreg._penalized.quadratic import LEFT_OUT, Quadratic
 
 Solver: TypeAlias = Literal["auto", "fista", "ista"]
@@ -70,4 +69,4 @@ class Model:
         values = [lam] if self.factor is None else [lam, self.factor]
         if self.l1_ratio is not None:
             values += [self.l1_ratio, 1 - self.l1_ratio]
-        return flag(Status.BAD_LAM, ~jnp.stack([(a >= 0).all() for a in values]))
+        return worst(*(flag(Status.BAD_LAM, ~(a >= 0)) for a in values))

@@ -13,8 +13,8 @@ from jaxreg._core.arrays import Array
 from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Path
-from jaxreg._core.status import Status
-from jaxreg._penalized import arguments
+from jaxreg._core.status import Status, worst
+from jaxreg._penalized import arguments, host
 from jaxreg._penalized.arguments import MAX_ITER, TOL
 from jaxreg._penalized.fitting import checked, over_targets
 from jaxreg._penalized.grid import Grid, read_grid
@@ -156,7 +156,8 @@ def _path(
         )
     most = np.float64(d if max_features is None else min(max_features, d))
     problem = data.problems("fits", is_faint=grid.is_faint(model)).whole
-    path = data.mode.call(_path_kernel, problem, model, grid, relax, most)
+    in_numpy = relax is None and max_features is None and host.takes_path(data, problem, model)
+    path = host.run(data, _path_kernel, problem, model, grid, relax, most, in_numpy=in_numpy)
     if data.mode.on_host and max_features is not None:
         path = _shortened(path, axis=0 if relax is None else relax.ndim)
     return data.finished(path)
@@ -183,7 +184,8 @@ def _path_kernel(
 
     def one(problem: Problem, model: Model, lams: Array, relax: Array, most: Array) -> Solution:
         found = solve_path(model, problem, lams, most)
-        status = jnp.maximum(problem.status(), jax.vmap(model.status)(lams))
+        is_bad = ~(lams >= 0) * np.int32(Status.BAD_LAM)
+        status = worst(problem.status(), model.status(np.zeros(())), is_bad)
         return checked(found, status) if relax is None else _relaxed(problem, found, relax, status)
 
     out_axis = 1 + (0 if relax is None else relax.ndim)

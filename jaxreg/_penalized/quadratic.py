@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
+import numpy as np
 
-from jaxreg._core.arrays import Array
-from jaxreg._core.products import Design, Factored
+from jaxreg._core.arrays import Array, namespace
+from jaxreg._core.products import Design, Products
 from jaxreg._core.status import Status
 from jaxreg._penalized.proximal import shrink
 
@@ -23,6 +23,11 @@ class Quadratic(NamedTuple):
     def kept(self) -> Array:
         return self.l1 < LEFT_OUT
 
+    def weak(self, least: float) -> Array:
+        """The columns whose l2 does not keep the eigenvalues above `least`."""
+        counts = self.kept & (self.design.squares > 0)
+        return counts if self.l2 is None else counts & (self.l2 < least)
+
     def correlations(self, w: Array) -> Array:
         """Minus half the gradient of the smooth part."""
         correlations = self.design.correlations(w)
@@ -34,17 +39,18 @@ class Quadratic(NamedTuple):
         return w if self.l2 is None else w / (1 + length * self.l2)
 
     def on(self, columns: Array) -> "Quadratic":
-        assert isinstance(self.design, Factored)
-        l2 = None if self.l2 is None else self.l2[columns]
-        return Quadratic(self.design.on(columns), self.l1[columns], l2)
+        assert not isinstance(self.design, Products)
+        l2 = None if self.l2 is None else self.l2[..., columns]
+        return Quadratic(self.design.on(columns), self.l1[..., columns], l2)
 
     def excess(self, w: Array, correlations: Array) -> Array:
         """Positive where an optimality condition fails by more than rounding error.
 
         A column in the model has correlation sign(w) l1 / 2, and no other has a larger one.
         """
-        inside = abs(correlations - jnp.sign(w) * self.l1 / 2)
-        return jnp.where(w != 0, inside, abs(correlations) - self.l1 / 2) - slack(w)
+        xp = namespace(w)
+        inside = abs(correlations - xp.sign(w) * self.l1 / 2)
+        return xp.where(w != 0, inside, abs(correlations) - self.l1 / 2) - slack(w)
 
     def may_use(self, w: Array, correlations: Array, margin: int = 64) -> Array:
         """The columns in the model, and those within `margin` rounding errors of their bound."""
@@ -56,20 +62,28 @@ class Quadratic(NamedTuple):
         Each correlation is first moved toward its optimal value by up to its rounding error. The l2
         penalty counts as extra rows, unless the bound that its curvature gives is the lower.
         """
+        xp = namespace(w)
         rss = (1 - ((self.design.xy + correlations) * w).sum(-1)).clip(0)
-        ideal, excess = jnp.sign(w) * self.l1 / 2, self.excess(w, correlations)
+        ideal, excess = xp.sign(w) * self.l1 / 2, self.excess(w, correlations)
         correlations = ideal + shrink(correlations - ideal, slack(w))
         feasible = 2 * abs(correlations) <= self.l1
-        share = jnp.where(feasible, 1, self.l1 / (2 * abs(correlations))).min(-1, keepdims=True)
+        share = xp.where(feasible, 1, self.l1 / (2 * abs(correlations))).min(
+            -1, keepdims=True, initial=1
+        )
         gap = (1 - share[..., 0]) ** 2 * rss + (2 * w * (ideal - share * correlations)).sum(-1)
         if self.l2 is None:
             return gap
-        return jnp.minimum(gap, jnp.where(excess <= 0, 0, excess**2 / self.l2).sum(-1))
+        return xp.minimum(gap, xp.where(excess <= 0, 0, excess**2 / self.l2).sum(-1))
+
+    def certify(self, w: Array, correlations: Array, tol: Array) -> tuple[Array, Array]:
+        """The gap, and whether w is optimal, with room for the rounding error of many sweeps."""
+        gap = self.gap(w, correlations)
+        return gap, (gap <= tol) & (self.excess(w, correlations) <= 64 * slack(w)).all(-1)
 
 
 def slack(w: Array) -> Array:
     """The rounding error of a correlation at w."""
-    return 8 * jnp.finfo(w.dtype).eps * (1 + abs(w).sum(-1, keepdims=True))
+    return 8 * np.finfo(w.dtype).eps * (1 + abs(w).sum(-1, keepdims=True))
 
 
 class Solution(NamedTuple):
@@ -85,4 +99,5 @@ class Solution(NamedTuple):
 
     @classmethod
     def exact(cls, w: Array, status: Array, doubtful: Array) -> "Solution":
-        return cls(w, jnp.zeros(status.shape, w.dtype), jnp.zeros_like(status), status, doubtful)
+        xp = namespace(w)
+        return cls(w, xp.zeros(status.shape, w.dtype), xp.zeros_like(status), status, doubtful)

@@ -3,7 +3,7 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
 from jaxreg._core.arrays import Array, dot
 from jaxreg._core.batches import map_batched
@@ -35,7 +35,7 @@ def solve_ridge_path(design: Design, penalty: Penalty, lams: Array) -> Solution:
         return w + dot(left / s.diagonals, s.basis.T), is_doubtful(s.system, q)
 
     (w, doubtful), ruined = over_spectra(design, penalty, lams, fits)
-    return Solution.exact(w, ruined * jnp.int32(Status.ILL_CONDITIONED), ruined | doubtful)
+    return Solution.exact(w, ruined * np.int32(Status.ILL_CONDITIONED), ruined | doubtful)
 
 
 solve_ridge = jax.custom_batching.custom_vmap(_directly)

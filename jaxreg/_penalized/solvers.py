@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import cho_solve
 
-from jaxreg._core.arrays import Array, take
+from jaxreg._core.arrays import Array, has_jax, namespace, take
 from jaxreg._core.batches import (
     batch_size,
     map_in_batches,
@@ -21,11 +21,13 @@ from jaxreg._core.platforms import CPU, platform
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Design, Factored, Products
 from jaxreg._core.status import Status
-from jaxreg._core.sweep import cholesky, restricted
+from jaxreg._core.sweep import cholesky, most_inflation, restricted
+from jaxreg._penalized import host_solvers
 from jaxreg._penalized.descent import descend
-from jaxreg._penalized.homotopy import follow, has_ties, is_optimal
+from jaxreg._penalized.homotopy import follow, has_ties
 from jaxreg._penalized.implicit import optimum_of
 from jaxreg._penalized.model import Model, Penalty
+from jaxreg._penalized.pivoting import along
 from jaxreg._penalized.polish import polish
 from jaxreg._penalized.quadratic import Quadratic, Solution
 from jaxreg._penalized.ridge import solve_ridge, solve_ridge_path
@@ -35,6 +37,8 @@ from jaxreg._penalized.working_sets import descend_wide, follow_wide
 def solve(
     model: Model, problem: Problem, lam: Array, start: Array | None, one_of_many: bool
 ) -> Solution:
+    if not has_jax(problem):
+        return host_solvers.solve(model, problem, lam, start)
     design, penalty = problem.products, model.penalty(problem)
     found = _single(*jax.lax.stop_gradient((model, design, penalty, lam, start)))
     found = take(_polished(problem, penalty, lam[None], take(found, None), False), 0)
@@ -44,6 +48,8 @@ def solve(
 def solve_path(
     model: Model, problem: Problem, lams: Array, max_features: Array, only_to_score: bool = False
 ) -> Solution:
+    if not has_jax(problem):
+        return host_solvers.solve_path(model, problem, lams, only_to_score)
     design, penalty = problem.products, model.penalty(problem)
     found = _path(*jax.lax.stop_gradient((model, design, penalty, lams, max_features)))
     found = _polished(problem, penalty, lams, found, only_to_score)
@@ -52,8 +58,9 @@ def solve_path(
 
 def least_squares(problem: Problem, used: Array) -> Solution:
     """On the columns in `used`."""
-    zeros = jnp.zeros_like(problem.x_scale)
-    model = Model("ridge", False, jnp.where(used, zeros, jnp.inf))
+    xp = namespace(problem)
+    zeros = xp.zeros_like(problem.x_scale)
+    model = Model("ridge", False, xp.where(used, zeros, xp.inf))
     return solve(model, problem, zeros[0], None, True)
 
 
@@ -143,6 +150,9 @@ def _l1_path(
         homotopy = vmap_in_batches(_by_homotopy, max(design.matrix.size, CPU.entries))
         most = jnp.asarray(max_features)
         w, gap, known, doubtful = homotopy(design, penalty, lams, model.tol, most)
+    elif model.solver == "auto" and platform().follows_kinks and isinstance(design, Products):
+        pivoting = vmap_in_batches(_by_pivoting, max(design.matrix.size, CPU.entries))
+        w, gap, known, doubtful = pivoting(design, penalty, lams, model.tol)
 
     def too_many(w: Array, known: Array) -> Array:
         return (known & ((w != 0).sum(1) > max_features)).cumsum() > 0
@@ -179,5 +189,17 @@ def _by_homotopy(
         return follow_wide(design, penalty, bounds, lams, tol, max_features)
     w, sound, doubtful = follow(design, bounds, lams, jnp.zeros_like(bounds), max_features)
     q, correlations = penalty.at(design, lams[:, None]), design.correlations(w)
-    known = sound & is_optimal(q, w, correlations, tol)
-    return w, q.gap(w, correlations), known, doubtful | has_ties(q, w, correlations)
+    gap, is_optimal = q.certify(w, correlations, tol)
+    return w, gap, sound & is_optimal, doubtful | has_ties(q, w, correlations)
+
+
+def _by_pivoting(
+    design: Design, penalty: Penalty, lams: Array, tol: Array
+) -> tuple[Array, Array, Array, Array]:
+    """For the elastic net. Descent takes the points whose matrix may have a tiny eigenvalue."""
+    q, G = penalty.at(design, lams[:, None]), design.matrix
+    w, correlations, _ = along(q, lams)
+    least, every = 2 / most_inflation(G), jnp.ones(len(G), bool)
+    is_sound = ~q.weak(least).any(1) | exceeds(G, every, least)
+    gap, is_optimal = q.certify(w, correlations, tol)
+    return w, gap, is_sound & is_optimal, q.weak(limits(G).fits).any(1)

@@ -11,9 +11,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
+import jax.scipy.linalg
+import numpy as np
+import scipy.linalg
 
-from jaxreg._core.arrays import Array, column_squares, dot, transposed
+from jaxreg._core.arrays import Array, column_squares, dot, has_jax, namespace, transposed
+from jaxreg._core.control import while_loop
 from jaxreg._core.products import Design, Factored
 from jaxreg._core.sweep import most_inflation
 from jaxreg._penalized.dual import Dual
@@ -57,8 +60,9 @@ def factorise_ridge(design: Design, penalty: Penalty, lam: Array) -> tuple[Prima
 
 def _decompose(system: Primal | Dual, l2: Array, ratios: Array) -> Spectrum:
     if isinstance(system, Primal):
-        eye = jnp.diag(system.solved).astype(l2.dtype)
-        inverse = solve_triangular(system.root, eye, lower=True)
+        linalg = jax.scipy.linalg if has_jax(l2) else scipy.linalg
+        eye = namespace(l2).diag(system.solved).astype(l2.dtype)
+        inverse = linalg.solve_triangular(system.root, eye, lower=True, check_finite=False)
         rho, V = _eigh(dot(inverse * l2, inverse.T))
         basis = dot(transposed(inverse), V)
         return Spectrum(basis, basis, rho, column_squares(basis), ratios, system)
@@ -70,7 +74,10 @@ def _decompose(system: Primal | Dual, l2: Array, ratios: Array) -> Spectrum:
 
 
 def _eigh(M: Array) -> tuple[Array, Array]:
-    values, vectors = jnp.linalg.eigh(jnp.nan_to_num(M).T, symmetrize_input=False)
+    if has_jax(M):
+        values, vectors = jnp.linalg.eigh(jnp.nan_to_num(M).T, symmetrize_input=False)
+    else:
+        values, vectors = scipy.linalg.eigh(np.nan_to_num(M).T, driver="evd", check_finite=False)
     return values.clip(0, 1), vectors
 
 
@@ -78,15 +85,16 @@ def over_spectra(
     design: Design, penalty: Penalty, lams: Array, evaluate: Callable[[Spectrum], Any]
 ) -> tuple[Any, Array]:
     """What `evaluate` gives, along a leading axis of `lams`, and which of them are ruined."""
-    reach, is_wide = jnp.finfo(lams.dtype).eps ** -0.4, isinstance(design, Factored)
+    xp = namespace(design, lams)
+    reach, is_wide = xp.finfo(lams.dtype).eps ** -0.4, isinstance(design, Factored)
 
     def around(shift: Array) -> tuple[Any, Array, Array]:
         system, ruined = factorise_ridge(design, penalty, shift)
         is_own = lams == shift
-        s = _decompose(system, penalty.at(design, shift).l2, jnp.where(is_own, 1, lams / shift))
+        s = _decompose(system, penalty.at(design, shift).l2, xp.where(is_own, 1, lams / shift))
         sound = (1 + s.ratios < reach * s.diagonals.min(1)) & ((lams > 0) | (not is_wide))
         sound &= (s.growth / s.diagonals).sum(1) < most_inflation(lams)
-        sound &= ~ruined & (shift > 0) & jnp.isfinite(shift * penalty.l2).all()
+        sound &= ~ruined & (shift > 0) & xp.isfinite(shift * penalty.l2).all()
         lost = ruined & (is_own | (lams > 0) & (lams < shift))
         return evaluate(s), sound | is_own | lost, lost
 
@@ -95,28 +103,29 @@ def over_spectra(
         new, settled, lost = around(shift)
 
         def merged(a: Array, b: Array) -> Array:
-            return jnp.where((left & settled).reshape(-1, *[1] * (a.ndim - 1)), a, b)
+            return xp.where((left & settled).reshape(-1, *[1] * (a.ndim - 1)), a, b)
 
-        results, ruined = jax.tree.map(merged, (new, lost), (results, ruined))
+        results, ruined = jax.tree.map(merged, (new, lost), (results or new, ruined))
         left &= ~settled
-        return results, left, ruined, jnp.where(left, lams, 0).max()
+        return results, left, ruined, xp.where(left, lams, 0).max()
 
     shift = _first_shift(design, penalty, lams)
-    empty = jax.tree.map(jnp.zeros_like, jax.eval_shape(around, shift)[0])
+    empty = None if xp is np else jax.tree.map(jnp.zeros_like, jax.eval_shape(around, shift)[0])
     start = empty, lams >= 0, ~(lams >= 0), shift
-    return jax.lax.while_loop(lambda state: state[1].any(), next_shift, start)[::2]
+    return while_loop(lambda state: state[1].any(), next_shift, start)[::2]
 
 
 def halving_lams(design: Design, penalty: Penalty) -> tuple[Array, Array, Array]:
     """The least, largest and sum of the lams at which a column alone would shrink by half."""
-    counts = (penalty.l2 > 0) & (design.squares > 0)
-    lams = jnp.where(counts, 1 / jnp.where(counts, penalty.l2, 1), 0)
-    extremes = jnp.where(counts, lams, jnp.inf).min(), lams.max(), lams.sum()
-    return jax.tree.map(lambda a: jnp.where(counts.any(), a, 1), extremes)
+    xp, counts = namespace(design, penalty), (penalty.l2 > 0) & (design.squares > 0)
+    lams = xp.where(counts, 1 / xp.where(counts, penalty.l2, 1), 0)
+    extremes = xp.where(counts, lams, xp.inf).min(), lams.max(), lams.sum()
+    return jax.tree.map(lambda a: xp.where(counts.any(), a, 1), extremes)
 
 
 def _first_shift(design: Design, penalty: Penalty, lams: Array) -> Array:
     least, most, _ = halving_lams(design, penalty)
-    logs = jnp.log(lams.clip(least, most))
+    xp = namespace(lams, least)
+    logs = xp.log(lams.clip(least, most))
     rank, d = design.matrix.shape
-    return jnp.nan_to_num(jnp.exp((jnp.nanmin(logs) + jnp.nanmax(logs)) / 2) * d / rank, nan=1)
+    return xp.nan_to_num(xp.exp((xp.nanmin(logs) + xp.nanmax(logs)) / 2) * d / rank, nan=1)

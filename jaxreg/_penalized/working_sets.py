@@ -10,7 +10,7 @@ from jaxreg._core.arrays import Array, dot, largest, put
 from jaxreg._core.products import Factored
 from jaxreg._core.status import Status
 from jaxreg._penalized.descent import descend
-from jaxreg._penalized.homotopy import follow, has_ties, is_optimal
+from jaxreg._penalized.homotopy import follow, has_ties
 from jaxreg._penalized.model import Penalty
 from jaxreg._penalized.quadratic import Quadratic, Solution, slack
 
@@ -116,11 +116,12 @@ def follow_wide(
         q = penalty.at(rows, window[:, None])
         w = jnp.zeros((_WINDOW, d), found.dtype).at[:, columns].set(found)
         correlations = dot(part.y - part.fitted(found), rows.Z)
-        kept = (sound & is_optimal(q, w, correlations, tol)).cumprod().sum(dtype=jnp.int32)
+        gap, is_optimal = q.certify(w, correlations, tol)
+        kept = (sound & is_optimal).cumprod().sum(dtype=jnp.int32)
         ahead = (jnp.arange(_WINDOW) >= kept - 1) & (jnp.arange(_WINDOW) <= kept + 1) & sound
         urgency = jnp.where(ahead[:, None], _urgency(q, w, correlations), -1).max(0)
         used, doubtful = (found != 0).sum(1, jnp.int32), doubtful | has_ties(q, w, correlations)
-        by_point = put(s[:4], (w, q.gap(w, correlations), used, doubtful), s.done)
+        by_point = put(s[:4], (w, gap, used, doubtful), s.done)
         urgency = jnp.where(kept > 0, urgency, jnp.maximum(urgency, s.urgency))
         return _Progress._make([*by_point, s.done + kept, urgency, (s.stalls + 1) * (kept == 0)])
 

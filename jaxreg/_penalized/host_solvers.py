@@ -1,0 +1,101 @@
+"""The solvers that run in NumPy. They answer only what they can prove, and else `require` fails."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from jaxreg._core.arrays import Array, take
+from jaxreg._core.control import require
+from jaxreg._core.guard import exceeds, is_close
+from jaxreg._core.limits import limits
+from jaxreg._core.problem import Problem
+from jaxreg._core.products import Factored, Products
+from jaxreg._core.unscaled import Unscaled
+from jaxreg._penalized.host_systems import matrix_on
+from jaxreg._penalized.model import Model
+from jaxreg._penalized.pivoting import Method, Point, along, pivot
+from jaxreg._penalized.quadratic import Quadratic, Solution
+from jaxreg._penalized.ridge import solve_ridge_path
+from jaxreg._penalized.working_sets import capacity
+
+_MOST_ROUNDS, _FIRST_SET = 100, 48
+
+
+def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> Solution:
+    q = model.penalty(problem).at(problem.products, lam)
+    w = np.zeros_like(q.l1) if start is None else start * q.kept
+    pulls = q.design.xy if start is None else w + q.correlations(w)
+    return _proven(model, q, _method(model, problem)(q, w, pulls))
+
+
+def solve_path(model: Model, problem: Problem, lams: Array, only_to_score: bool) -> Solution:
+    design, penalty, order = problem.products, model.penalty(problem), np.argsort(-lams)
+    if model.kind == "ridge":
+        return solve_ridge_path(design, penalty, lams)
+    q = penalty.at(design, lams[order, None])
+    found = _proven(model, q, along(q, lams[order], _method(model, problem)))
+    if only_to_score and problem.source is not None and isinstance(design, Products):
+        errors = design.squared_errors(found.w)[:, 0]
+        require(not is_close(found.w, errors, limits(errors).scores).any())
+    return take(found, np.argsort(order))
+
+
+def _method(model: Model, problem: Problem) -> Method:
+    require(np.isfinite(problem.x_scale.sum() + problem.y_scale + problem.weight))
+    has_few_rows = model.kind == "lasso" and problem.count <= len(problem.x_scale)
+    method = functools.partial(pivot, rank=int(problem.count) - 1 if has_few_rows else None)
+    if isinstance(problem.products, Products):
+        return method
+    return functools.partial(_by_working_sets, method)
+
+
+def _by_working_sets(method: Method, q: Quadratic, w: Array, pulls: Array) -> Point:
+    """Solve on the likeliest columns, check all the others, and repeat."""
+    rows: Any = Unscaled.of(q.design) if isinstance(q.design, Factored) else q.design
+    bounds, n_iter = q.l1 / 2, np.int32(0)
+    for _ in range(_MOST_ROUNDS):
+        urgency = np.where((w != 0) | (bounds == 0), np.inf, abs(pulls) / bounds)
+        used, wanted = np.count_nonzero(urgency == np.inf), np.count_nonzero(urgency > 1)
+        size = min(len(w), _FIRST_SET + int(min(2 * used, wanted + used // 8)))
+        columns = np.sort(np.argpartition(-urgency, size - 1)[:size])
+        part: Any = q.on(columns)
+        small = part.design.multiplied_out() if size <= capacity(len(rows.y)) else part.design
+        found = method(part._replace(design=small), w[columns], pulls[columns])
+        require(np.isfinite(found.pulls).all())
+
+        w, n_iter = np.zeros_like(w), n_iter + found.n_iter
+        pulls = rows.with_columns(rows.y - Unscaled.of(part.design).fitted(found.w))
+        is_short = abs(pulls) > bounds
+        w[columns], pulls[columns], is_short[columns] = found.w, found.pulls, False
+        if not is_short.any():
+            break
+    pulls[columns] = found.correlations
+    return Point(w, pulls, n_iter)
+
+
+def _proven(model: Model, q: Quadratic, found: Point) -> Solution:
+    """At each point the conditions hold, and cross-products have the digits for its columns."""
+    (w, correlations, n_iter), least = found, limits(found.w).fits
+    in_play = q.may_use(w, correlations) & (q.design.squares > 0)
+    d, G = w.shape[-1], q.design.matrix
+    if (in_play & q.weak(least)).any() and not (
+        w.ndim > 1 and isinstance(q.design, Products) and exceeds(G, np.ones(d, bool), least)
+    ):
+        for point in np.ndindex(w.shape[:-1]):
+            columns = in_play[point].nonzero()[0]
+            require(len(columns) <= capacity(len(G)))
+            H = matrix_on(q._replace(l2=take(q.l2, point)), columns)
+            require(exceeds(H, columns >= 0, least))
+    status = np.zeros(w.shape[:-1], np.int32)
+    if model.kind == "ridge":
+        require(np.isfinite(correlations).all())
+        return Solution.exact(w, status, status > 0)
+
+    require(np.isfinite(correlations).all() and (n_iter <= model.max_iter).all())
+    if not isinstance(q.design, Products):  # the other columns are within their bounds
+        columns = in_play.reshape(-1, d).any(0).nonzero()[0]
+        q, w, correlations = q.on(columns), w[..., columns], correlations[..., columns]
+    gap, is_optimal = q.certify(w, correlations, model.tol)
+    require(is_optimal.all())
+    return Solution(found.w, gap, n_iter, status, status > 0)

@@ -1,0 +1,89 @@
+"""Penalised calls that run in NumPy: they compile nothing, and agree with the compiled kernels."""
+
+import logging
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import jaxreg
+from bench.numpy_baseline import objective_and_gap
+from bench.problems import make
+
+TALL, FEW_ROWS, WIDE = (60, 11), (30, 70), (25, 310)
+CALLS = {
+    "ridge": partial(jaxreg.ridge, lam=3.0),
+    "lasso": partial(jaxreg.lasso, lam=3.0),
+    "elastic_net": partial(jaxreg.elastic_net, lam=3.0),
+    "lam_max": jaxreg.lam_max,
+    "lasso_path": partial(jaxreg.lasso_path, n_lams=12),
+    "elastic_net_path": partial(jaxreg.elastic_net_path, n_lams=12),
+    "lasso_cv": partial(jaxreg.lasso_cv, n_lams=12, cv=3),
+    "elastic_net_cv": partial(jaxreg.elastic_net_cv, n_lams=12, cv=3),
+    "ridge_path": jaxreg.ridge_path,
+    "ridge_cv": jaxreg.ridge_cv,
+    "leave-one-out": partial(jaxreg.ridge_cv, cv="loo"),
+}
+
+
+def data(shape, seed=0, rho=0.7):
+    X, y = make(*shape, 4, rho=rho, seed=seed)
+    return X * np.linspace(0.5, 4, shape[1]) + 3, y + 5
+
+
+@pytest.mark.parametrize(
+    ("name", "shape"), [*((name, TALL) for name in CALLS), *((n, WIDE) for n in list(CALLS)[:8])]
+)
+@pytest.mark.parametrize("has_options", [False, True])
+def test_a_first_call_compiles_nothing(name, shape, has_options, caplog):
+    X, y = data(shape)
+    options = {"standardize": name != "leave-one-out", "sample_weight": np.arange(len(y)) % 4}
+    jax.clear_caches()
+    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+        result = CALLS[name](X, y, **options if has_options else {})
+    assert not caplog.records
+    floats = [a for a in map(np.asarray, jax.tree.leaves(result)) if a.dtype.kind == "f"]
+    assert all(a.dtype == np.float64 for a in floats)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_numpy_and_the_kernel_agree(name, x64):
+    X, y = data(TALL)
+    ours, compiled = CALLS[name](X, y), CALLS[name](jnp.asarray(X), jnp.asarray(y))
+    leaves = (jax.tree.leaves_with_path(result) for result in (ours, compiled))
+    for (path, a), (_, b) in zip(*leaves, strict=True):
+        assert np.shape(a) == b.shape
+        if not any(word in str(path) for word in ("n_iter", "anchor")):
+            assert_allclose(a, b, 1e-9, 1e-11)
+
+
+@pytest.mark.parametrize("shape", [TALL, FEW_ROWS, WIDE])
+@pytest.mark.parametrize("ratio", [1, 0.999, 0.5, 0.01])
+@pytest.mark.parametrize("seed", range(4))
+def test_fits_from_any_start_close_their_gaps(shape, ratio, seed):
+    X, y = data(shape, seed, rho=[0, 0.5, 0.9, 0.97][seed])
+    rng, top = np.random.default_rng(seed), jaxreg.lam_max(X, y, ratio)
+    assert not jaxreg.elastic_net(X, y, top, ratio).coef.any()
+    for share in 0.999, 0.3, 0.02:
+        fit = jaxreg.elastic_net(X, y, share * top, ratio)
+        assert objective_and_gap(X, y, share * top, fit.coef, ratio)[1] < 1e-12
+        init = fit.coef * rng.uniform(-0.3, 1.5, shape[1]) + rng.normal(0, 1e-3, shape[1])
+        again = jaxreg.elastic_net(X, y, share * top, ratio, init=init)
+        assert_array_equal(again.coef != 0, fit.coef != 0)
+        assert_allclose(again.coef, fit.coef, atol=1e-10)
+
+
+@pytest.mark.parametrize("offset", [0, 20, 1e7])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("lam", [1e-3, 1e3])
+def test_wide_ridge_with_or_without_a_copy(offset, order, fit_intercept, lam):
+    X, y = make(20, 300, 4)
+    X = np.asarray(X + offset * (fit_intercept or offset < 100), order=order)
+    X.flags.writeable, Z = False, X - X[0] * fit_intercept
+    U, s, Vt = np.linalg.svd(Z - Z.mean(0) * fit_intercept, full_matrices=False)
+    expected = (y - y.mean() * fit_intercept) @ U * s / (s * s + lam) @ Vt
+    assert_allclose(jaxreg.ridge(X, y, lam, fit_intercept=fit_intercept).coef, expected, atol=1e-11)
