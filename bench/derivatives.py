@@ -15,7 +15,7 @@ from bench.workloads import Workload
 SLOPE_ERROR, WEIGHT_ERROR = 1e-6, 1e-6
 
 
-def _in_float64(f, *args):
+def in_float64(f, *args):
     with jax.enable_x64(True):
         f, args = jax.jit(f), jax.tree.map(jnp.asarray, args)
 
@@ -31,21 +31,23 @@ def _compiled_and_timed(call):
     return warm(call)
 
 
-def _difference(ours, theirs):
+def relative_difference(ours, theirs):
     return np.abs(ours - theirs).max() / np.abs(ours).max()
 
 
 def _loosest(variant, allowed, exact):
     """The call with the loosest tolerance that comes within `allowed` of the exact answer."""
     for tol in np.geomspace(1e-2, 1e-12, 11):
-        if _difference(exact, (call := variant(tol))()) <= allowed:
+        if relative_difference(exact, (call := variant(tol))()) <= allowed:
             break
     return call
 
 
-def _fastest(variants, allowed, exact):
+def fastest(variants, allowed, exact):
     runs = [peers.warm(_loosest(variant, allowed, exact)) for variant in variants]
-    return min(runs, key=lambda run: (_difference(exact, run.answer) > allowed, run.seconds))
+    return min(
+        runs, key=lambda run: (relative_difference(exact, run.answer) > allowed, run.seconds)
+    )
 
 
 def _hypergradient(seed):
@@ -56,19 +58,19 @@ def _hypergradient(seed):
         return jaxreg.validation_loss(jaxreg.lasso, lam, X, y, validation=held_out)
 
     def variant(tol, **options):
-        return _in_float64(jax.grad(peers.jaxopt_lasso_loss(tol, **options)), *args)
+        return in_float64(jax.grad(peers.jaxopt_lasso_loss(tol, **options)), *args)
 
     steps = 0.0, 0.5 * 700 / np.linalg.norm(X[:700], 2) ** 2  # by backtracking, or given for free
     variants = [partial(variant, from_products=p, step=s) for p in (False, True) for s in steps]
     rivals = {
-        "jaxopt": partial(_fastest, variants[:2], SLOPE_ERROR),
-        "given XᵀX": partial(_fastest, variants[2:], SLOPE_ERROR),
+        "jaxopt": partial(fastest, variants[:2], SLOPE_ERROR),
+        "given XᵀX": partial(fastest, variants[2:], SLOPE_ERROR),
     }
     name, ours = (
         "gradient of the lasso's validation loss, 700 x 100",
-        _in_float64(jax.grad(loss), *args),
+        in_float64(jax.grad(loss), *args),
     )
-    return Workload(name, ours, rivals, _difference, ("jaxopt", 3), tolerance=SLOPE_ERROR)
+    return Workload(name, ours, rivals, relative_difference, ("jaxopt", 3), tolerance=SLOPE_ERROR)
 
 
 def _many_penalties(fit, is_traced, seed):
@@ -80,7 +82,7 @@ def _many_penalties(fit, is_traced, seed):
         return jaxreg.validation_loss(fit, lam, X, y, cv=5)
 
     args = (lam, X, y) if is_traced else (lam,)
-    both, alone = _in_float64(jax.value_and_grad(loss), *args), _in_float64(loss, *args)
+    both, alone = in_float64(jax.value_and_grad(loss), *args), in_float64(loss, *args)
     name = (
         f"gradient for 1,000 penalties of {fit.__name__}, data {'traced' if is_traced else 'fixed'}"
     )
@@ -101,7 +103,7 @@ def _logistic(seed):
         return jaxreg.soft_threshold(v, step * args[2])
 
     def by_jaxopt(tol):
-        return _in_float64(peers.jaxopt_l1(loss, np.zeros(200), tol), args)
+        return in_float64(peers.jaxopt_l1(loss, np.zeros(200), tol), args)
 
     def by_us(tol):
         return lambda: jaxreg.proximal_gradient(loss, prox, np.zeros(200), args, tol=tol).w
@@ -110,11 +112,11 @@ def _logistic(seed):
     ours = cache(lambda: _loosest(by_us, WEIGHT_ERROR, exact()))
     by_liblinear = partial(peers.sklearn_logistic, *args)
     rivals = {
-        "jaxopt": lambda _: _fastest([by_jaxopt], WEIGHT_ERROR, exact()),
-        "scikit-learn": lambda _: _fastest([by_liblinear], WEIGHT_ERROR, exact()),
+        "jaxopt": lambda _: fastest([by_jaxopt], WEIGHT_ERROR, exact()),
+        "scikit-learn": lambda _: fastest([by_liblinear], WEIGHT_ERROR, exact()),
     }
     name = "proximal_gradient, L1 logistic regression, 2,000 x 200"
-    return Workload(name, lambda: ours()(), rivals, _difference, tolerance=2 * WEIGHT_ERROR)
+    return Workload(name, lambda: ours()(), rivals, relative_difference, tolerance=2 * WEIGHT_ERROR)
 
 
 def jobs(seed):

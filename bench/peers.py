@@ -33,10 +33,15 @@ def warm(call):
     return min(alone, timing.warm(call), key=lambda run: run.seconds)
 
 
+@functools.cache
+def _has_r(package):
+    probe = ["Rscript", "-e", f"library({package})"]
+    return shutil.which("Rscript") and not subprocess.run(probe, capture_output=True).returncode
+
+
 def _rscript(package, script, X, y, *arguments):
     """The seconds that the script reports, and its other lines. R's start-up is not timed."""
-    probe = ["Rscript", "-e", f"library({package})"]
-    if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
+    if not _has_r(package):
         raise NotInstalled
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "data")
@@ -88,22 +93,42 @@ def sklearn_ridge(problems):
     return warm(lambda: [ridge(lam, solver="cholesky").fit(X, y).coef_ for X, y, lam in problems])
 
 
-def sklearn_lasso(problems, tol):
+def sklearn_ridge_path(X, y, lams):
+    """One SVD serves a copy of y for each penalty."""
+    model = _module("sklearn.linear_model").Ridge(lams, solver="svd")
+    return warm(lambda: model.fit(X, np.tile(y[:, None], len(lams))).coef_)
+
+
+def as_alpha(lam, l1_ratio, n):
+    """scikit-learn's alpha and l1_ratio."""
+    l1, l2 = l1_ratio / (2 * n), (1 - l1_ratio) / n
+    return lam * (l1 + l2), l1 / (l1 + l2)
+
+
+def sklearn_lasso(problems, tol, l1_ratio=1):
     """Its loss is half ours, and so its `tol` is half of a gap. The same goes for celer."""
-    lasso, (n, d) = _module("sklearn.linear_model").Lasso, problems[0][0].shape
+    net, (n, d) = _module("sklearn.linear_model").ElasticNet, problems[0][0].shape
     options = {"tol": tol, "precompute": n > d, "max_iter": 100_000}
-    return warm(lambda: [lasso(lam / (2 * n), **options).fit(X, y).coef_ for X, y, lam in problems])
+
+    def fit(X, y, lam):
+        alpha, ratio = as_alpha(lam, l1_ratio, n)
+        return net(alpha, l1_ratio=ratio, **options).fit(X, y).coef_
+
+    return warm(lambda: [fit(*problem) for problem in problems])
 
 
-def celer_lasso(X, y, lam, tol):
-    lasso = _module("celer").Lasso(lam / (2 * len(y)), tol=tol, max_iter=1000)
-    return warm(lambda: lasso.fit(X, y).coef_)
+def working_set_lasso(library, X, y, lam, tol, l1_ratio=1):
+    """By celer or skglm, after a call in which the second compiles."""
+    alpha, ratio = as_alpha(lam, l1_ratio, len(y))
+    net = _module(library).ElasticNet(alpha, l1_ratio=ratio, tol=tol, max_iter=1000)
+    net.fit(X, y)
+    return warm(lambda: net.fit(X, y).coef_)
 
 
 def sklearn_path(X, y, lams, l1_ratio, tol):
     path, (n, d) = _module("sklearn.linear_model").enet_path, X.shape
-    l1, l2 = l1_ratio / (2 * n), (1 - l1_ratio) / n
-    options = {"alphas": lams * (l1 + l2), "l1_ratio": l1 / (l1 + l2), "tol": tol}
+    alphas, ratio = as_alpha(lams, l1_ratio, n)
+    options = {"alphas": alphas, "l1_ratio": ratio, "tol": tol}
     options |= {"check_input": False, "max_iter": 100_000}
 
     def run():
@@ -132,10 +157,11 @@ def sklearn_ridge_per_target(X, Y, lams):
     return warm(lambda: model.fit(X, Y).coef_)
 
 
-def sklearn_lasso_cv(X, y, lams, cv, tol):
+def sklearn_lasso_cv(X, y, lams, cv, tol, l1_ratio=1):
     """The answer is the scores. The folds must be of equal size, for their alphas to be ours."""
-    alphas = lams / (2 * len(y) * (cv - 1) / cv)
-    model = _module("sklearn.linear_model").LassoCV(alphas=alphas, cv=cv, tol=tol, precompute=True)
+    alphas, ratio = as_alpha(lams, l1_ratio, len(y) * (cv - 1) / cv)
+    options = {"cv": cv, "tol": tol, "precompute": len(y) > X.shape[1], "max_iter": 100_000}
+    model = _module("sklearn.linear_model").ElasticNetCV(alphas=alphas, l1_ratio=ratio, **options)
     return warm(lambda: model.fit(X, y).mse_path_.mean(1))
 
 
@@ -200,3 +226,20 @@ def sklearn_logistic(X, signs, lam, tol):
     model = _module("sklearn.linear_model").LogisticRegression
     options = {"solver": "liblinear", "fit_intercept": False, "tol": tol, "max_iter": 10_000}
     return lambda: model(C=1 / lam, l1_ratio=1, **options).fit(X, signs).coef_[0]
+
+
+def sklearn_ridge_loss(X, y, held_out, lam):
+    model = _module("sklearn.linear_model").Ridge(lam, solver="cholesky")
+    return warm(lambda: ((model.fit(X, y).predict(held_out[0]) - held_out[1]) ** 2).mean())
+
+
+def jaxopt_ridge_loss(tol):
+    """The validation loss, by conjugate gradients, which JAX differentiates implicitly."""
+    solve = _module("jaxopt").linear_solve.solve_cg
+
+    def loss(lam, X, y, held_out):
+        Z, z = X - X.mean(0), y - y.mean()
+        w = solve(lambda v: (Z @ v) @ Z, z @ Z, ridge=lam, tol=tol)
+        return (((held_out[0] - X.mean(0)) @ w + y.mean() - held_out[1]) ** 2).mean()
+
+    return loss

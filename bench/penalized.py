@@ -21,11 +21,11 @@ def _coefs(answer):
     return np.asarray(getattr(answer, "coefs", getattr(answer, "coef", answer)), float)
 
 
-def _coef_difference(ours, theirs):
+def coef_difference(ours, theirs):
     return np.abs(_coefs(ours) - theirs).max() / np.abs(theirs).max()
 
 
-def _l1_job(name, ours, rivals, problems, allowed, target, ratio=1):
+def l1_job(name, ours, rivals, problems, allowed, target, ratio=1):
     """`problems` are (X, y, lam). A rival gets the loosest tolerance that reaches `allowed`."""
 
     def measures(answer):
@@ -60,7 +60,7 @@ def _path(X, y, target, ratio=1):
     ours = partial(jaxreg.elastic_net_path, X, y, lams, ratio)
     name = f"{'lasso' if ratio == 1 else 'elastic_net'}_path, {n:,} x {d:,}"
     problems = [(X, y, lam) for lam in lams]
-    return _l1_job(name, ours, rivals, problems, PATH_GAP, ("", target), ratio)
+    return l1_job(name, ours, rivals, problems, PATH_GAP, ("", target), ratio)
 
 
 def _ridge(X, y, target):
@@ -69,17 +69,17 @@ def _ridge(X, y, target):
     if len(y) > X.shape[1]:
         rivals[LOOP] = lambda _: warm(lambda: baseline.ridge(X, y, lam)[0])
     name, ours = "ridge, {:,} x {:,}".format(*X.shape), partial(jaxreg.ridge, X, y, lam)
-    return Workload(name, ours, rivals, _coef_difference, ("scikit-learn", target))
+    return Workload(name, ours, rivals, coef_difference, ("scikit-learn", target))
 
 
 def _lasso(X, y, share, target):
     problem = X, y, share * jaxreg.lam_max(X, y)
     rivals = {
         "scikit-learn": partial(peers.sklearn_lasso, [problem]),
-        "celer": partial(peers.celer_lasso, *problem),
+        "celer": partial(peers.working_set_lasso, "celer", *problem),
     }
     name, ours = "lasso, {:,} x {:,}".format(*X.shape), partial(jaxreg.lasso, *problem)
-    return _l1_job(name, ours, rivals, [problem], FIT_GAP, ("", target))
+    return l1_job(name, ours, rivals, [problem], FIT_GAP, ("", target))
 
 
 def _score_difference(found, scores):
@@ -105,11 +105,11 @@ def _targets(seed):
     lam = 0.01 * np.median(jaxreg.lam_max(X, Y))
     rivals = {"scikit-learn": partial(peers.sklearn_lasso, [(X, Y, lam)])}
     ours, problems = partial(jaxreg.lasso, X, Y, lam), [(X, y, lam) for y in Y.T]
-    yield _l1_job("lasso, 2,000 targets", ours, rivals, problems, FIT_GAP, ("", 3))
+    yield l1_job("lasso, 2,000 targets", ours, rivals, problems, FIT_GAP, ("", 3))
     lams = np.geomspace(1e5, 1e-2, 100)
     rivals = {"scikit-learn": lambda _: peers.sklearn_ridge_per_target(X, Y, lams)}
     ours = partial(jaxreg.ridge_cv, X, Y, lams, cv="loo", per_target=True)
-    yield Workload("ridge_cv, leave-one-out, 2,000 targets", ours, rivals, _coef_difference)
+    yield Workload("ridge_cv, leave-one-out, 2,000 targets", ours, rivals, coef_difference)
 
 
 def batches(seed, count=2000):
@@ -128,14 +128,14 @@ def batches(seed, count=2000):
         "scikit-learn": partial(peers.sklearn_lasso, problems),
         BATCHED: lambda tol: warm(partial(baseline.batched_lasso, Xs, ys, lams, 2 * tol)),
     }
-    job = _l1_job(f"lasso, {name}", ours, rivals, problems, FLOAT32_GAP, ("scikit-learn", 8))
+    job = l1_job(f"lasso, {name}", ours, rivals, problems, FLOAT32_GAP, ("scikit-learn", 8))
     yield job._replace(tolerance=FLOAT32_GAP)
     rivals = {
         "scikit-learn": lambda _: peers.sklearn_ridge(problems),
         BATCHED: lambda _: warm(partial(baseline.batched_ridge, Xs, ys, lams)),
     }
     ours = partial(jax.jit(jax.vmap(jaxreg.ridge)), *arrays)
-    yield Workload(f"ridge, {name}", ours, rivals, _coef_difference, tolerance=1e-4)
+    yield Workload(f"ridge, {name}", ours, rivals, coef_difference, tolerance=1e-4)
 
 
 def jobs(seed):

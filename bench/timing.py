@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+BUDGET = 1.0  # seconds
+
 
 class Run(NamedTuple):
     seconds: float
@@ -19,11 +21,12 @@ def once(call):
     return Run(time.perf_counter() - start, answer)
 
 
-def warm(call, budget=1.0):
-    """The median of as many calls as fit in `budget` seconds, and 3 unless those take over 4 s."""
-    runs = []
-    while (spent := sum(run.seconds for run in runs)) < budget or (len(runs) < 3 and spent < 4):
+def warm(call, share=1.0):
+    """The median of the calls that fit a share of `BUDGET`, and of 3 unless they take long."""
+    runs, spent = [], 0
+    while spent < share * BUDGET or (len(runs) < 3 and spent < 4 * BUDGET):
         runs.append(once(call))
+        spent += runs[-1].seconds
     return Run(float(np.median([run.seconds for run in runs])), runs[-1].answer)
 
 

@@ -28,7 +28,7 @@ class Workload(NamedTuple):
     tolerance: float = 1e-6  # for the difference
 
 
-def _selection_difference(selection, best):
+def selection_difference(selection, best):
     differences = []
     for i, size in enumerate(selection.sizes):
         if size in best:
@@ -85,7 +85,7 @@ def _search(name, search, X, y, counts, others, target, **options):
     rivals |= {label: lambda _, peer=peer: peer(X, y) for label, peer in others.items()}
     if search is jaxreg.best_subset:
         options["solver"] = "exhaustive"
-    return Workload(name, partial(search, X, y, **options), rivals, _selection_difference, target)
+    return Workload(name, partial(search, X, y, **options), rivals, selection_difference, target)
 
 
 def _leaps(method, largest):
@@ -139,7 +139,7 @@ def _proven(name, X, y, target, largest=None, with_leaps=False):
         assert selection.optimal.all()
         return selection
 
-    return Workload(f"proven, {name}", ours, rivals, _selection_difference, ("lmSubsets", target))
+    return Workload(f"proven, {name}", ours, rivals, selection_difference, ("lmSubsets", target))
 
 
 def proofs(seed, folder):

@@ -1,0 +1,1 @@
+"""Every public function and estimator, through each interface, on many kinds of input."""

@@ -1,0 +1,89 @@
+"""Which job meets which input through which interface, and our side of one such case."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bench import timing
+from bench.memory import peak_mib
+from bench.problems import make
+from bench.sweep.jobs import FAMILIES, FOLDS, JOBS
+
+SHAPES = {"tiny": (300, 19), "middling": (1000, 100), "tall": (50_000, 100), "wide": (100, 2000)}
+ILL = ["tiny, ill", "middling, ill", "wide, ill"]
+REAL = ["hitters", "diabetes64", "eyedata"]
+BATCH, BUDGET = 32, 0.2
+
+# The full product would take hours. Jobs meet every input from NumPy, and each interface on some.
+_INPUTS = {
+    "NumPy": [*SHAPES, *ILL, *REAL],
+    "frame": ["middling"],
+    "estimator": ["tiny", "middling"],
+    "JAX arrays": ["tiny"],
+    "jit": ["middling", "wide"],
+    "vmap": ["tiny"],
+}
+_SLOPE_INPUTS = {"grad": ["tiny", "middling", "middling, ill", "tall", "wide"]}
+_ESTIMATORS = {"ridge", "ridge_cv", "lasso", "lasso_cv", "elastic_net", "elastic_net_cv"}
+_ESTIMATORS |= {"forward_selection", "backward_selection", "best_subset"}
+_FEW_INPUTS = {"forward_selection, 5 folds", "ridge_cv, 5 folds", "tune", "proximal_gradient"}
+
+
+class Case(NamedTuple):
+    family: str
+    job: str
+    input: str
+    interface: str
+
+    def __str__(self):
+        return f"{self.job}: {self.input}: {self.interface}"
+
+
+def cases(has_real_data):
+    for family, jobs in FAMILIES.items():
+        for job in jobs:
+            is_minor = job in _FEW_INPUTS or family == "no peer"
+            for interface, inputs in (_SLOPE_INPUTS if "slope" in job else _INPUTS).items():
+                if interface == "estimator" and job not in _ESTIMATORS:
+                    continue
+                for name in inputs:
+                    is_plain = name in ("tiny", "middling")
+                    if (is_plain or not is_minor) and (has_real_data or name not in REAL):
+                        yield Case(family, job, name, interface)
+
+
+def load(name, seed, folder):
+    """Real columns are standardised, and rows are cut to fill equal folds."""
+    if name not in REAL:
+        (n, d), rho = SHAPES[name.removesuffix(", ill")], 0.99 if name in ILL else 0.5
+        X, y = make(n, d, min(10, d // 4), rho=rho, seed=seed)
+        return X + 1, y + 1
+    table = np.loadtxt(folder / f"{name}.csv", delimiter=",", skiprows=1)
+    table = table[: len(table) // FOLDS * FOLDS]
+    return table[:, :-1] / table[:, :-1].std(0), table[:, -1].copy()
+
+
+def run_ours(case, seed, folder):
+    """In a process of its own: the first call's seconds, the warm run, and the peak in MiB."""
+    timing.BUDGET, args = BUDGET, load(case.input, seed, folder)
+    job = JOBS[case.job](*args, **{"as_estimator": True} if case.interface == "estimator" else {})
+    call = job.ours
+    if case.interface == "frame":
+        import pandas as pd
+
+        args = pd.DataFrame(args[0]).add_prefix("x"), pd.Series(args[1])
+    if case.interface == "vmap":
+        others = (load(case.input, [seed, i], folder) for i in range(1, BATCH))
+        call, args = jax.vmap(call), tuple(map(np.stack, zip(args, *others, strict=True)))
+    if case.interface in ("JAX arrays", "jit", "vmap", "grad"):
+        jax.config.update("jax_enable_x64", True)
+        call = call if case.interface == "JAX arrays" else jax.jit(call)
+        args = jax.block_until_ready(tuple(map(jnp.asarray, args)))
+
+    first = timing.once(lambda: call(*args))
+    seconds, answer, _ = timing.warm(lambda: call(*args))
+    if case.interface == "vmap":
+        seconds, answer = seconds / BATCH, jax.tree.map(lambda a: a[0], answer)
+    return first.seconds, timing.Run(seconds, jax.device_get(answer)), peak_mib()
