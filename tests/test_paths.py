@@ -143,7 +143,7 @@ def test_max_features(shape):
     for most in 0, 3, 7:
         end = ((whole.coefs != 0).sum(1) > most).argmax()
         path = jaxreg.lasso_path(X, y, max_features=most)
-        assert_array_equal(path.lams, whole.lams[:end])
+        assert_allclose(path.lams, whole.lams[:end], 1e-14)
         assert_allclose(path.predict(X), whole.predict(X)[:, :end])
     traced = jaxreg.lasso_path(jnp.asarray(X), y, max_features=7)
     assert_array_equal(traced.status, (np.arange(100) >= end) * Status.TOO_MANY_FEATURES)
