@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxreg._core import meshes
+from jaxreg._core.platforms import platform
 
 Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
 _ON_HOST = np.ndarray, np.generic
@@ -132,6 +133,8 @@ def computed_once(values: Any) -> Any:
 
     On a CPU, JAX 0.10 drops a plain barrier before it fuses, but it never fuses across a `cond`.
     """
+    if platform().keeps_barriers:
+        return jax.lax.optimization_barrier(values)
     always = jax.lax.optimization_barrier(True)
     return jax.lax.cond(always, lambda: values, lambda: jax.tree.map(jnp.negative, values))
 

@@ -6,6 +6,7 @@ of decisions is a code whose highest bit is the first unit. In order, the units 
     lane    the last axis of every array
     head    the search's steps, each of which eliminates its columns afresh
     path    nested loops of two steps, one loop per unit
+    fan     on a GPU, one more axis of the tail's kernel, which so has enough threads
     tail    one unrolled kernel
 """
 
@@ -19,7 +20,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, computed_once
+from jaxreg._core.platforms import platform
 from jaxreg._core.sweep import inverse
 from jaxreg._selection.job import Job, Steps
 from jaxreg._selection.partial_subsets import (
@@ -38,24 +40,28 @@ from jaxreg._selection.ranking import Ranked, Shortlist
 from jaxreg._selection.scores import CrossValidation, Scored, Training
 
 Widths = tuple[int, ...]
+_Entries = dict[tuple[int, int], Array]  # of the upper triangle
 
 
 class _Levels(NamedTuple):
     lane: Widths
     head: Widths
     path: Widths
+    fan: Widths
     tail: Widths
 
 
 def _levels(G: Scored, job: Job) -> _Levels:
     widths, count = job.units.widths, job.units.count
-    unrolled = 6 if isinstance(G, Training) else 4  # longer tails compile slowly
-    tail = min(max(1, count // 4), int((np.cumsum(widths[::-1]) <= unrolled).sum()))
-    tail *= not job.on_rows
-    lane = min(count - tail, lane_count(G, max(512, sum(widths) ** 2 // 32)).bit_length() - 1)
+    most = platform().training_tree if isinstance(G, Training) else platform().held_out_tree
+    columns = np.cumsum(widths[::-1])
+    tail = min(max(1, count // 4), int((columns <= most.unrolled).sum())) * (not job.on_rows)
+    below = min(int((columns <= most.unrolled + most.fan).sum()), count // 3)
+    below = max(tail, below) if most.fan and tail else tail
+    lane = min(count - below, lane_count(G, max(512, sum(widths) ** 2 // 32)).bit_length() - 1)
     lane = min(lane, count // 2)  # as lanes share no work
-    lane = max(lane, count - tail - 31)  # codes are int32
-    ends = 0, lane, max(lane, count - tail - 8), count - tail, count
+    lane = max(lane, count - below - 31)  # codes are int32
+    ends = 0, lane, max(lane, count - below - most.path), count - below, count - tail, count
     return _Levels(*(widths[a:b] for a, b in itertools.pairwise(ends)))
 
 
@@ -83,18 +89,17 @@ def start(G: Scored, job: Job) -> Ranked:
 
 def advance(G: Scored, job: Job, bounds: Array, best: Ranked, steps: Steps) -> Ranked:
     """Take the steps, counting the scores under each size's bound as equal."""
-    lane, head, path, tail = _levels(G, job)
+    lane, head, path, fan, tail = _levels(G, job)
     lanes, paths = _codes(len(lane)), _codes(len(path))
-    rows = np.arange(len(path + tail) + 1)
     size_of_row = np.arange(best.scores.shape[1])[:, None] + _count(lanes)
     bounds = bounds[(size_of_row - job.sizes[0]).clip(0, len(job.sizes) - 1)]
     S = G.map(lambda G: eliminate(in_lanes(G, job.units.fixed), _bits(lanes, lane)))
 
     def with_head(code: Array, best: Ranked) -> Ranked:
         taken = jax.lax.population_count(code)
-        table = _least_scores(S, _bits(code[None], head), path, tail)
-        scores = _pick(table, paths[:, None], rows - _count(paths)[:, None])
-        scores = at_least(jax.lax.dynamic_slice_in_dim(bounds, taken, len(rows)), scores)
+        table = _least_scores(S, _bits(code[None], head), path, fan, tail)
+        scores = _by_total(table)
+        scores = at_least(jax.lax.dynamic_slice_in_dim(bounds, taken, scores.shape[1]), scores)
         found = Ranked(scores, code << len(path) | paths[:, None, None]).best(places(job))
         place = functools.partial(jax.lax.dynamic_update_slice_in_dim, start_index=taken, axis=1)
         return best.against(jax.tree.map(place, start(G, job), found))
@@ -104,7 +109,8 @@ def advance(G: Scored, job: Job, bounds: Array, best: Ranked, steps: Steps) -> R
 
 def winners(G: Scored, job: Job, bounds: Array, best: Ranked) -> tuple[Shortlist, Array]:
     """The shortlist of each size, and the least score outside the winner's tails."""
-    lane, head, path, tail = _levels(G, job)
+    lane, head, path, fan, tail = _levels(G, job)
+    tail = fan + tail
     lanes, tails, sizes = _codes(len(lane)), _codes(len(tail)), np.array(job.sizes)
     count, rows = places(job), sizes - _count(lanes)[:, None]
     scores = _pick(best.scores.T, lanes[:, None], rows).transpose(0, 2, 1)
@@ -154,25 +160,32 @@ def _pick(table: Array, first: np.ndarray, second: np.ndarray) -> Array:
     return jnp.where(exists, table[first, inside], jnp.inf)
 
 
-def _least_scores(S: Scored, takes: Array, path: Widths, tail: Widths) -> Array:
-    """After `takes`, entry [p, t, lane] is the least score of path p with t units of the tail."""
+def _by_total(table: Array) -> Array:
+    """Entry [code, t] moves to [code, t + the units that the code takes]."""
+    codes = np.arange(len(table))[:, None]
+    return _pick(table, codes, np.arange(table.shape[1] + _count(codes).max()) - _count(codes))
+
+
+def _least_scores(S: Scored, takes: Array, path: Widths, fan: Widths, tail: Widths) -> Array:
+    """After `takes`, entry [p, t, lane] is the least score of path p with t of the later units."""
 
     def descend(S: Scored, keep: Callable[[list[Array]], Any]) -> Any:
-        return _descend(S.map(lambda S: eliminate(S, takes)), path, tail, keep)
+        def close(S: Scored) -> Any:
+            return keep(S.score(lambda S: _rss_of_tails(S, fan, tail)))
+
+        return _descend(S.map(lambda S: eliminate(S, takes)), path, close)
 
     if not isinstance(S, CrossValidation):
         return descend(S, _least_by_size)
     # The folds must be summed before any minimum is taken.
     stacks = S.sum(lambda fold: descend(fold, _in_stacks))
-    return _least_by_size([tail for stack in stacks for tail in jnp.unstack(stack, axis=1)])
+    tails = [tail for stack in stacks for tail in jnp.unstack(stack, axis=1)]
+    return jax.vmap(_least_by_size)(tails)
 
 
-def _descend(S: Scored, path: Widths, tail: Widths, keep: Callable[[list[Array]], Any]) -> Any:
-    """For each way to decide the units of `path`, `keep` of the scores of all its tails."""
-
-    @jax.jit  # traced once, for both its shape and its values
-    def close(S: Scored) -> Any:
-        return keep(S.score(lambda S: _rss_of_tails(S, tail)))
+def _descend(S: Scored, path: Widths, close: Callable[[Scored], Any]) -> Any:
+    """What `close` gives for each way to decide the units of `path`."""
+    close = jax.jit(close)  # traced once, for both its shape and its values
 
     def visit(S: Scored, left: Widths, code: Array, table: Any) -> Any:
         if not left:
@@ -196,29 +209,38 @@ def _descend(S: Scored, path: Widths, tail: Widths, keep: Callable[[list[Array]]
     return visit(S, path, 0, table)
 
 
-def _rss_of_tails(matrix: Array, tail: Widths) -> list[Array]:
-    """The RSS of every subset of the units that are left, in the order of their codes."""
+def _rss_of_tails(matrix: Array, fan: Widths, tail: Widths) -> list[Array]:
+    """The RSS of every subset of the tail, in the order of their codes, by fan and lane."""
     if not tail:
         return [rss(matrix)]
     y = len(matrix) - 1
 
-    def take(S: dict[tuple[int, int], Array], j: int) -> dict[tuple[int, int], Array]:
-        scale = inverse(S[j, j])
+    def take(S: _Entries, j: int, wanted: Array = None) -> _Entries:
+        scale = inverse(S[j, j]) if wanted is None else inverse(S[j, j]) * wanted
         return {(a, b): value - S[j, a] * scale * S[j, b] for (a, b), value in S.items() if a > j}
 
-    def decide(S: dict[tuple[int, int], Array], j: int, left: Widths) -> list[Array]:
+    def decide(S: _Entries, j: int, left: Widths) -> list[Array]:
         if not left:
             return [S[y, y]]
         taken = functools.reduce(take, range(j, j + left[0]), S)
         return decide(S, j + left[0], left[1:]) + decide(taken, j + left[0], left[1:])
 
-    return decide({(a, b): matrix[a, b] for a in range(y + 1) for b in range(a, y + 1)}, 0, tail)
+    if fan:
+        matrix = jnp.broadcast_to(matrix[:, :, None], (y + 1, y + 1, 2 ** len(fan), matrix.shape[2]))
+    S = {(a, b): matrix[a, b] for a in range(y + 1) for b in range(a, y + 1)}
+    for j, wanted in enumerate(_bits(_codes(len(fan)), fan)):
+        S = take(S, j, wanted[:, None])
+    return decide(S, sum(fan), tail)
 
 
 def _least_by_size(scores: list[Array]) -> Array:
     sizes = range(len(scores).bit_length())
     groups = [[s for code, s in enumerate(scores) if code.bit_count() == t] for t in sizes]
-    return jnp.stack([functools.reduce(least, group) for group in groups], axis=-2)
+    lowest = [functools.reduce(least, group) for group in groups]
+    if scores[0].ndim == 1:
+        return jnp.stack(lowest)
+    # Kept apart from the stack, they are one kernel.
+    return _by_total(jnp.stack(computed_once(lowest), axis=1)).min(0)
 
 
 def _in_stacks(scores: list[Array]) -> list[Array]:
