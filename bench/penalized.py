@@ -112,30 +112,31 @@ def _targets(seed):
     yield Workload("ridge_cv, leave-one-out, 2,000 targets", ours, rivals, coef_difference)
 
 
-def batches(seed, count=2000):
+def lasso_batch(Xs, ys, lams):
     """From JAX arrays in float32, where the rivals get float32 too."""
-    Xs, ys = map(
-        np.float32, zip(*(make(200, 50, 5, seed=[seed, i]) for i in range(count)), strict=True)
-    )
-    lams = 0.02 * np.abs((ys - ys.mean(1, keepdims=True))[:, None] @ Xs).max(
-        (1, 2)
-    )  # lam_max / 100
-    problems, arrays = list(zip(Xs, ys, lams, strict=True)), list(map(jnp.asarray, (Xs, ys, lams)))
-    name = f"{count:,} problems of 200 x 50 under vmap"
-
-    ours = partial(jax.jit(jax.vmap(jaxreg.lasso)), *arrays)
+    problems = list(zip(Xs, ys, lams, strict=True))
+    ours = partial(jax.jit(jax.vmap(jaxreg.lasso)), *map(jnp.asarray, (Xs, ys, lams)))
     rivals = {
         "scikit-learn": partial(peers.sklearn_lasso, problems),
         BATCHED: lambda tol: warm(partial(baseline.batched_lasso, Xs, ys, lams, 2 * tol)),
     }
-    job = l1_job(f"lasso, {name}", ours, rivals, problems, FLOAT32_GAP, ("scikit-learn", 8))
-    yield job._replace(tolerance=FLOAT32_GAP)
+    name = f"lasso, {len(Xs):,} problems of 200 x 50 under vmap"
+    job = l1_job(name, ours, rivals, problems, FLOAT32_GAP, ("scikit-learn", 8))
+    return job._replace(tolerance=FLOAT32_GAP)
+
+
+def _batches(seed):
+    pairs = (make(200, 50, 5, seed=[seed, i]) for i in range(2000))
+    Xs, ys = map(np.float32, zip(*pairs, strict=True))
+    lams = 2 * np.abs((ys - ys.mean(1, keepdims=True))[:, None] @ Xs).max((1, 2)) / 100
+    yield lasso_batch(Xs, ys, lams)
     rivals = {
-        "scikit-learn": lambda _: peers.sklearn_ridge(problems),
+        "scikit-learn": lambda _: peers.sklearn_ridge(list(zip(Xs, ys, lams, strict=True))),
         BATCHED: lambda _: warm(partial(baseline.batched_ridge, Xs, ys, lams)),
     }
-    ours = partial(jax.jit(jax.vmap(jaxreg.ridge)), *arrays)
-    yield Workload(f"ridge, {name}", ours, rivals, coef_difference, tolerance=1e-4)
+    ours = partial(jax.jit(jax.vmap(jaxreg.ridge)), *map(jnp.asarray, (Xs, ys, lams)))
+    name = "ridge, 2,000 problems of 200 x 50 under vmap"
+    yield Workload(name, ours, rivals, coef_difference, tolerance=1e-4)
 
 
 def jobs(seed):
@@ -150,7 +151,7 @@ def jobs(seed):
     yield _ridge(*tall, 1.5)
     yield from _cross_validations(*small)
     yield from _targets(seed)
-    yield from batches(seed)
+    yield from _batches(seed)
     yield _path(*data(1000, 200, 20, rho=0.9), None, ratio=0.5)
     yield _path(*data(200, 5000, 20), None, ratio=0.5)
     widest = data(200, 100_000, 20)

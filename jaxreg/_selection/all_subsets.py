@@ -226,7 +226,9 @@ def _rss_of_tails(matrix: Array, fan: Widths, tail: Widths) -> list[Array]:
         return decide(S, j + left[0], left[1:]) + decide(taken, j + left[0], left[1:])
 
     if fan:
-        matrix = jnp.broadcast_to(matrix[:, :, None], (y + 1, y + 1, 2 ** len(fan), matrix.shape[2]))
+        matrix = jnp.broadcast_to(
+            matrix[:, :, None], (y + 1, y + 1, 2 ** len(fan), matrix.shape[2])
+        )
     S = {(a, b): matrix[a, b] for a in range(y + 1) for b in range(a, y + 1)}
     for j, wanted in enumerate(_bits(_codes(len(fan)), fan)):
         S = take(S, j, wanted[:, None])
