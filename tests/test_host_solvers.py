@@ -1,6 +1,8 @@
 """Penalised calls that run in NumPy: they compile nothing, and agree with the compiled kernels."""
 
 import logging
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import jax
@@ -8,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import jaxreg
 from bench.numpy_baseline import objective_and_gap
 from bench.problems import make
+from jaxreg._core.row_sums import one_thread
 
 TALL, FEW_ROWS, WIDE = (60, 11), (30, 70), (25, 310)
 CALLS = {
@@ -87,3 +91,31 @@ def test_wide_ridge_with_or_without_a_copy(offset, order, fit_intercept, lam):
     U, s, Vt = np.linalg.svd(Z - Z.mean(0) * fit_intercept, full_matrices=False)
     expected = (y - y.mean() * fit_intercept) @ U * s / (s * s + lam) @ Vt
     assert_allclose(jaxreg.ridge(X, y, lam, fit_intercept=fit_intercept).coef, expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
+def test_a_path_keeps_to_max_iter(array):
+    with warnings.catch_warnings(action="ignore", category=jaxreg.ConvergenceWarning):
+        path = jaxreg.elastic_net_path(*map(array, data(TALL)), [1.0, 0.1], max_iter=0)
+    assert not path.converged.any()
+
+
+def test_calls_overlap_and_the_last_restores_the_threads():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2), ThreadPoolExecutor(1) as pool:
+        before = counts()
+        with one_thread():
+            assert pool.submit(jaxreg.lasso, *data(TALL), 3.0).result(60).converged
+            assert counts() == {1}
+        assert counts() == before
+
+
+def test_the_elastic_net_shares_weight_among_duplicates_or_refuses():
+    X = np.random.default_rng(0).standard_normal((40, 8))
+    X[:, 1] = X[:, 0]
+    fit = partial(jaxreg.elastic_net, X, X[:, 0] + X[:, 2], l1_ratio=0.999)
+    assert_allclose(fit(1e-16).coef[:3], [0.5, 0.5, 1], 1e-10)
+    with pytest.raises(ValueError, match="nearly dependent"):
+        fit(1e-22)

@@ -23,7 +23,8 @@ _WORTH_THREADS, _WORTH_THREADS_FOR_TARGETS = 2**24, 2**29
 _WAKES_THREADS = 2**18
 _BLOCK_ENTRIES = 2**16
 _NARROW = 120  # columns, up to which BLAS cannot share out XᵀX well
-_THREAD_COUNT = threading.Lock()
+_LOCK = threading.Lock()
+_saved: list[list[int]] = []  # BLAS's thread counts, once for each caller in `one_thread`
 
 
 @functools.cache
@@ -33,12 +34,19 @@ def _blas_libraries() -> list[Any]:
 
 @contextlib.contextmanager
 def one_thread() -> Iterator[None]:
-    """As threadpoolctl's `limit`, which would add a tenth to the time of a small fit."""
-    with _THREAD_COUNT, contextlib.ExitStack() as restore:
-        for library in _blas_libraries():
-            restore.callback(library.set_num_threads, library.get_num_threads())
+    """As threadpoolctl's `limit`, but a tenth of a small fit quicker, and safe to overlap."""
+    libraries = _blas_libraries()
+    with _LOCK:
+        _saved.append(_saved[0] if _saved else [each.get_num_threads() for each in libraries])
+        for library in libraries:
             library.set_num_threads(1)
+    try:
         yield
+    finally:
+        with _LOCK:
+            counts = _saved.pop()
+            for library, count in zip(libraries, counts, strict=True):
+                library.set_num_threads(1 if _saved else count)
 
 
 def _work(X: np.ndarray, y: np.ndarray) -> int:

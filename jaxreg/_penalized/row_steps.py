@@ -109,6 +109,7 @@ def _by_steps(rows: Triangle, l1: Array, l2: Array, w: Array, kept: Array) -> Ro
         system = orthogonalise(rows, l2, active)
         new = stepped(s, system, active)
         is_vague = ~(relative_error(system.growth, s.fit.w, s.fit.norm) <= limits(w).error)
+        is_vague |= (system.dropped & (l2 > 0)).any()  # which ought to share their weight
         aside = s._replace(
             fit=s.fit._replace(ruined=s.fit.ruined | is_vague & (s.stage == _TIES)),
             free=s.free & system.solved,

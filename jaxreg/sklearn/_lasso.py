@@ -143,7 +143,7 @@ class _CrossValidated(_Sparse):
 class ElasticNetCV(_CrossValidated, linear_model.ElasticNetCV):
     """scikit-learn's `ElasticNetCV`, with the limits of `ElasticNet`.
 
-    The folds are one device call, so `n_jobs` and `verbose` apply to the values of `l1_ratio`.
+    One call scores all the folds, so `n_jobs` and `verbose` apply to the values of `l1_ratio`.
 
     Examples:
         >>> X, y = [[0], [1], [2], [3]], [0, 1, 2, 3]
