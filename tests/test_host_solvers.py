@@ -1,7 +1,6 @@
 """Penalised calls that run in NumPy: they compile nothing, and agree with the compiled kernels."""
 
 import logging
-import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
@@ -93,11 +92,9 @@ def test_wide_ridge_with_or_without_a_copy(offset, order, fit_intercept, lam):
     assert_allclose(jaxreg.ridge(X, y, lam, fit_intercept=fit_intercept).coef, expected, atol=1e-11)
 
 
-@pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
-def test_a_path_keeps_to_max_iter(array):
-    with warnings.catch_warnings(action="ignore", category=jaxreg.ConvergenceWarning):
-        path = jaxreg.elastic_net_path(*map(array, data(TALL)), [1.0, 0.1], max_iter=0)
-    assert not path.converged.any()
+def test_max_iter_leaves_the_exact_steps_of_a_path_alone():
+    path = partial(jaxreg.elastic_net_path, *data(TALL), [100.0, 1.0])
+    assert_array_equal(path(max_iter=0).coefs, path().coefs)
 
 
 def test_calls_overlap_and_the_last_restores_the_threads():

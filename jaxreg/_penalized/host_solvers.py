@@ -26,7 +26,9 @@ def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> So
     q = model.penalty(problem).at(problem.products, lam)
     w = np.zeros_like(q.l1) if start is None else start * q.kept
     pulls = q.design.xy if start is None else w + q.correlations(w)
-    return _proven(model, q, _method(model, problem)(q, w, pulls))
+    found = _method(model, problem)(q, w, pulls)
+    require(model.max_iter is None or found.n_iter <= model.max_iter)
+    return _proven(model, q, found)
 
 
 def solve_path(model: Model, problem: Problem, lams: Array, only_to_score: bool) -> Solution:
@@ -88,11 +90,10 @@ def _proven(model: Model, q: Quadratic, found: Point) -> Solution:
             H = matrix_on(q._replace(l2=take(q.l2, point)), columns)
             require(exceeds(H, columns >= 0, least))
     status = np.zeros(w.shape[:-1], np.int32)
+    require(np.isfinite(correlations).all())
     if model.kind == "ridge":
-        require(np.isfinite(correlations).all())
         return Solution.exact(w, status, status > 0)
 
-    require(np.isfinite(correlations).all() and (n_iter <= model.max_iter).all())
     if not isinstance(q.design, Products):  # the other columns are within their bounds
         columns = in_play.reshape(-1, d).any(0).nonzero()[0]
         q, w, correlations = q.on(columns), w[..., columns], correlations[..., columns]

@@ -152,7 +152,7 @@ def _l1_path(
         w, gap, known, doubtful = homotopy(design, penalty, lams, model.tol, most)
     elif model.solver == "auto" and platform().follows_kinks and isinstance(design, Products):
         pivoting = vmap_in_batches(_by_pivoting, max(design.matrix.size, CPU.entries))
-        w, gap, known, doubtful = pivoting(design, penalty, lams, model)
+        w, gap, known, doubtful = pivoting(design, penalty, lams, model.tol)
 
     def too_many(w: Array, known: Array) -> Array:
         return (known & ((w != 0).sum(1) > max_features)).cumsum() > 0
@@ -194,13 +194,12 @@ def _by_homotopy(
 
 
 def _by_pivoting(
-    design: Design, penalty: Penalty, lams: Array, model: Model
+    design: Design, penalty: Penalty, lams: Array, tol: Array
 ) -> tuple[Array, Array, Array, Array]:
     """For the elastic net. Descent takes the points whose matrix may have a tiny eigenvalue."""
     q, G = penalty.at(design, lams[:, None]), design.matrix
-    w, correlations, n_iter = along(q, lams)
+    w, correlations, _ = along(q, lams)
     least, every = 2 / most_inflation(G), jnp.ones(len(G), bool)
     is_sound = ~q.weak(least).any(1) | exceeds(G, every, least)
-    gap, is_optimal = q.certify(w, correlations, model.tol)
-    is_optimal &= n_iter <= model.max_iter
+    gap, is_optimal = q.certify(w, correlations, tol)
     return w, gap, is_sound & is_optimal, q.weak(limits(G).fits).any(1)
