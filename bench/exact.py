@@ -78,6 +78,8 @@ class Exact:
         """To all of `columns`, none of which counts as dependent."""
         vectors, recipes = [], []
         for column in columns:
+            if len(vectors) >= len(self.y) - 1:
+                break
             vector, recipe, _ = self._leftover(column, vectors, recipes)
             if vector.any():
                 vectors, recipes = [*vectors, vector], [*recipes, recipe]
