@@ -104,10 +104,11 @@ def test_settings_with_no_meaning_are_refused(estimator, message):
 def test_warm_start_and_running_out_of_steps():
     rng = np.random.default_rng(0)
     twins = X[:, :1] + 0.01 * rng.standard_normal(X.shape)
+    Y = np.column_stack([y, -y])  # which descent solves, where one target takes a few pivots
     with pytest.warns(ConvergenceWarning):
-        short = ours.Lasso(1e-6, max_iter=1, tol=0, warm_start=True).fit(twins, y)
+        short = ours.Lasso(1e-6, max_iter=1, tol=0, warm_start=True).fit(twins, Y)
     assert_allclose(
-        short.set_params(max_iter=1000).fit(twins, y).coef_, ours.Lasso(1e-6).fit(twins, y).coef_
+        short.set_params(max_iter=1000).fit(twins, Y).coef_[0], ours.Lasso(1e-6).fit(twins, y).coef_
     )
 
 
