@@ -9,7 +9,8 @@ from jaxreg._core.row_sums import one_thread
 from jaxreg._penalized.model import Model
 
 _FEW_COLUMNS = 400  # up to which BLAS's threads cost a solver more than they give
-_FEW_KINKS = 32  # columns, beyond which the compiled homotopy is many times faster
+# Columns, beyond which a compiled path is much the faster.
+_FEW_FOR_RIDGE, _FEW_FOR_THE_LASSO = 64, 32
 
 
 def takes(data: Data, model: Model) -> bool:
@@ -18,8 +19,8 @@ def takes(data: Data, model: Model) -> bool:
 
 def takes_path(data: Data, problem: Problem, model: Model) -> bool:
     if model.kind == "ridge":
-        return problem.source is None and data.rows.d <= _FEW_COLUMNS
-    return model.kind == "elastic_net" or data.is_wide or data.rows.d <= _FEW_KINKS
+        return problem.source is None and data.rows.d <= _FEW_FOR_RIDGE
+    return model.kind == "elastic_net" or data.is_wide or data.rows.d <= _FEW_FOR_THE_LASSO
 
 
 def attempt(data: Data, kernel: Any, *args: Any, **options: Any) -> Any:
