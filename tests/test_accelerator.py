@@ -100,6 +100,8 @@ def test_the_routes_of_a_gpu_give_the_answers_of_a_cpu(as_on_a_gpu):
     def answers():
         path = jaxreg.lasso_path(X, y, max_features=12)
         searches = [jaxreg.best_subset(X, y, cv=3), jaxreg.best_subset(X, y, 3, top=2)]
+        groups = [*range(15), 13, 15, 16, 17]  # the pair falls in the fan
+        searches.append(jaxreg.best_subset(X, y, groups=groups, top=2, solver="exhaustive"))
         bounded = jaxreg.best_subset(X, y, solver="branch_and_bound")
         return path.coefs, jaxreg.lasso_cv(X, y).scores, *(s.coefs for s in [*searches, bounded])
 
