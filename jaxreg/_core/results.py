@@ -298,7 +298,7 @@ class Selection(Result):
         missing = ~here.any(-1) | ~support.any(-1)
         cause = xp.where(missing, int(Status.NO_SUCH_SIZE), int(Status.ILL_CONDITIONED))
         status = xp.where(~here.any(-1) | (score == xp.inf), cause, self.status).astype(np.int32)
-        if xp is np and not status.ndim and (status := Status(status)):
+        if xp is np and not status.ndim and (status := Status(int(status))):
             raise ValueError(status.message)
         spoilt = xp.where(status == int(Status.OK), 1, xp.nan).astype(score.dtype)
         return dataclasses.replace(
