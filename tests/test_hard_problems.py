@@ -24,7 +24,9 @@ def test_right_or_refused(name, shape, mode):
     assert max(worst(found) for found in errors if found) <= 1
     limit = 1e8 if mode == "numpy" else 100
     refused = [p for p, found in zip(problems, errors, strict=True) if not found]
-    assert sum(problem.condition < limit for problem in refused) <= (mode != "numpy")
+    # At lam 0 a wide fit uses a square of columns, whose condition number is far above that of X.
+    allowed = 0 if mode == "numpy" else 2 if shape == "very wide" else 1
+    assert sum(problem.condition < limit for problem in refused) <= allowed
 
 
 DELICATE = {

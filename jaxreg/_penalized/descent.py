@@ -92,7 +92,8 @@ def _exactly(
         def from_the_first_columns(w: Array) -> Array:
             """Where columns depend on each other, the minimum may be one of many."""
             other = system.solve(q.design.times(w))
-            return jnp.where((q.excess(other, q.correlations(other)) <= 0).all(), other, w)
+            is_optimal = (q.excess(other, q.correlations(other)) <= slack(other)).all()
+            return jnp.where(is_optimal, other, w)
 
         if q.l2 is None and solver == "auto":
             w = only_if((~system.solved & (w != 0)).any(), from_the_first_columns, w)
