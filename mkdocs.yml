@@ -13,6 +13,7 @@ plugins:
             show_root_heading: true
             show_source: false
             show_bases: false
+            inherited_members: [converged]
             heading_level: 3
             docstring_options:
               warn_unknown_params: false

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from jaxreg import CrossValidated, Path, Selection, Tuned
 from jaxreg._core.frames import by_name
-from jaxreg._core.results import CRITERIA_SHOWN
+from jaxreg._core.tables import CRITERIA_SHOWN
 
 __all__ = ["cv", "path", "scores", "supports", "tuning"]
 

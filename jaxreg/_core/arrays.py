@@ -16,14 +16,15 @@ _ON_HOST = np.ndarray, np.generic
 
 
 def has_jax(*trees: Any) -> bool:
-    for leaf in jax.tree_util.tree_leaves(trees):
-        if not isinstance(leaf, _ON_HOST) and isinstance(leaf, jax.Array):
-            return True
+    for tree in trees:
+        for leaf in () if isinstance(tree, _ON_HOST) else jax.tree_util.tree_leaves(tree):
+            if not isinstance(leaf, _ON_HOST) and isinstance(leaf, jax.Array):
+                return True
     return False
 
 
 def namespace(*trees: Any) -> Any:
-    return jnp if has_jax(trees) else np
+    return jnp if has_jax(*trees) else np
 
 
 def fixed(tree: Any) -> Any:
@@ -83,22 +84,29 @@ def with_entries(array: Array, index: Any, values: Array) -> Array:
     return array
 
 
-def standard_error(terms: Array, shares: Array) -> Array:
+def standard_error(terms: Array, shares: Array = None) -> Array:
     """Of a weighted mean, from what each item adds to it and the item's share of the weight.
 
-    The items lie along the last axis. A single one gives NaN.
+    The items lie along the last axis, and by default share equally. A single one gives NaN.
     """
-    xp, mean, n = namespace(terms), terms.sum(-1), (shares > 0).sum().astype(terms.dtype)
+    xp, count, terms = namespace(terms), terms.shape[-1], fixed(terms)
+    shares = xp.full(count, 1 / count, terms.dtype) if shares is None else fixed(shares)
+    mean, n = xp.maximum(terms.sum(-1), 0), (shares > 0).sum().astype(terms.dtype)
     relative = terms / xp.where(mean > 0, mean, 1)[..., None] - shares  # as fourth powers overflow
     return mean * xp.sqrt((relative**2).sum(-1) * n / (n - 1))
 
 
 def stacked(trees: list[Any]) -> Any:
-    return jax.tree.map(lambda *leaves: namespace(leaves).stack(leaves), *trees)
+    return jax.tree.map(lambda *a: (jnp.stack if has_jax(*a) else np.array)(a), *trees)
 
 
 def take(tree: Any, index: Any) -> Any:
     return jax.tree.map(lambda a: a[index], tree)
+
+
+def either(condition: Array, if_true: Any, if_false: Any) -> Any:
+    """`where`, for pytrees."""
+    return jax.tree.map(functools.partial(jnp.where, condition), if_true, if_false)
 
 
 def put(tree: Any, batch: Any, start: Array) -> Any:

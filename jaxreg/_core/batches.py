@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, take
+from jaxreg._core.arrays import Array, either, take
 from jaxreg._core.platforms import platform
 
 
@@ -124,6 +124,6 @@ def only_if(wanted: Array, f: Callable[[Any], Any], value: Any) -> Any:
         return f(value) if wanted else value
 
     def run(value: Any) -> Any:
-        return jax.tree.map(functools.partial(jnp.where, wanted), f(value), value)
+        return either(wanted, f(value), value)
 
     return jax.lax.cond(_in_any_member(jnp.asarray(wanted)), run, lambda value: value, value)

@@ -24,6 +24,8 @@ def required(name: str, value: Any) -> Any:
 
 def real_array(name: str, value: Any) -> Array:
     """A JAX array as it is, and anything else as NumPy float64."""
+    if type(value) in (float, np.float64) or (type(value) is np.ndarray and value.dtype == float):
+        return np.asarray(value).view()
     if value is None:
         raise TypeError(f"{name} is None. Pass numbers.")
     if hasattr(value, "toarray"):
@@ -193,7 +195,7 @@ def is_traced(value: Any) -> bool:
 
 
 def static(name: str, value: Any) -> Any:
-    if is_traced(value):
+    if not isinstance(value, int | float | str) and is_traced(value):
         raise TypeError(
             f"{name} is traced, but must be static. Close over it, or name it in static_argnames."
         )
@@ -202,7 +204,7 @@ def static(name: str, value: Any) -> Any:
 
 def whole_number(name: str, value: Any) -> int:
     static(name, value)
-    if np.ndim(value) or np.asarray(value).dtype.kind not in "iu":
+    if (array := np.asarray(value)).ndim or array.dtype.kind not in "iu":
         raise TypeError(f"{name} must be a whole number, not {value!r}. Pass an int.")
     if value < 0:
         raise ValueError(f"{name} is {value}. Pass a whole number of at least 0.")
@@ -210,6 +212,7 @@ def whole_number(name: str, value: Any) -> int:
 
 
 def one_of(name: str, value: Any, choices: tuple[Any, ...]) -> Any:
-    if np.ndim(static(name, value)) or value not in choices:
+    is_one = isinstance(value, bool | str) or not np.ndim(static(name, value))
+    if not is_one or value not in choices:
         raise ValueError(f"{name} is {value!r}. Pass one of {choices}.")
     return choices[choices.index(value)]

@@ -1,5 +1,6 @@
 """Control flow for code that runs in NumPy or in JAX, as its arguments are."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,16 @@ def require(condition: Array) -> None:
         raise NeedsCompiling
 
 
+def attempted(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f` for NumPy arrays, made to return None where `require` fails."""
+
+    def run(*args: Any, **options: Any) -> Any:
+        with contextlib.suppress(NeedsCompiling), np.errstate(all="ignore"):
+            return f(*args, **options)
+
+    return run
+
+
 def cond(test: Array, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
     if isinstance(test, np.bool_):
         return if_true() if test else if_false()
@@ -28,6 +39,14 @@ def while_loop(goes_on: Callable[[Any], Array], step: Callable[[Any], Any], stat
     if has_jax(state):
         return jax.lax.while_loop(goes_on, step, state)
     while goes_on(state):
+        state = step(state)
+    return state
+
+
+def fori_loop(count: int, step: Callable[[Any], Any], state: Any) -> Any:
+    if has_jax(state):
+        return jax.lax.fori_loop(0, count, lambda _, s: step(s), state)
+    for _ in range(count):
         state = step(state)
     return state
 

@@ -9,11 +9,13 @@ import numpy as np
 
 from jaxreg._core import checks
 from jaxreg._core.arrays import Array, has_jax, numpy_or_jit, stacked, take
-from jaxreg._core.folds import Folds, padded
-from jaxreg._core.host_guard import IsFaint, Purpose, with_triangles_if_needed
+from jaxreg._core.folds import Folds
+from jaxreg._core.host_guard import IsFaint, Purpose, are_enough, with_triangles_if_needed
+from jaxreg._core.meshes import mesh_of
 from jaxreg._core.modes import Mode
 from jaxreg._core.moments import Moments, Rows, moments
 from jaxreg._core.moments_guard import without_rows
+from jaxreg._core.platforms import platform
 from jaxreg._core.problem import (
     Problem,
     Problems,
@@ -63,10 +65,16 @@ class Data(NamedTuple):
         """With sources for those that may need their rows."""
         if isinstance(self.rows, Moments):
             return without_rows(problems, purpose=purpose, dtype=self.mode.dtype)
+        needs = self.mode.dtype, purpose, is_faint
         if not self.is_wide and not has_jax(problems):
-            needs = self.mode.dtype, purpose, is_faint
             return with_triangles_if_needed(self._with_sources(problems), *needs) or problems
-        problems = self._with_sources(problems)
+        sourced = self._with_sources(problems)
+        is_enough = (
+            not self.is_wide
+            and _is_at_hand(sourced)
+            and are_enough(jax.tree.map(np.asarray, sourced), *needs)
+        )
+        problems = problems if is_enough else sourced
         if self.origin is None:
             return problems
         whole = problems.whole
@@ -91,9 +99,9 @@ class Data(NamedTuple):
         """With no sources, and without `origin`."""
         keeps = (keep_validation_rows or self.is_wide) and isinstance(self.validation, Rows)
         problems = _reduce(
-            _padded(self.rows) if self.is_wide else self.rows,
-            _padded(self.validation) if keeps and self.validation else self.validation,
-            jax.tree.map(padded, self.folds) if self.is_wide else self.folds,
+            self.rows,
+            self.validation,
+            self.folds,
             fit_intercept=self.fit_intercept,
             is_wide=self.is_wide,
             keep_validation_rows=keeps,
@@ -115,11 +123,9 @@ class Data(NamedTuple):
             checks.finite("X", getattr(self.rows, "X", 0))
 
 
-def _padded(rows: Rows) -> Rows:
-    """Rows that a kernel sees, unless they are traced or so many that a copy would matter."""
-    if has_jax(rows) or rows.X.size + rows.y.size > 2**23:
-        return rows
-    return rows.take(padded(np.arange(len(rows.y))))
+def _is_at_hand(problems: Problems) -> bool:
+    """Can NumPy read them where they are?"""
+    return platform().shares_memory and not checks.is_traced(problems) and not mesh_of(problems)
 
 
 def _factored_folds(rows: Rows, folds: Folds, *options: bool) -> tuple[Problem, Problem]:

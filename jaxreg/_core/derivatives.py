@@ -24,7 +24,9 @@ def _by_the_formula(formula: Callable[..., Any], primals: Any, tangents: Any) ->
 
 def nan_if(ruined: Array, value: Array) -> Array:
     """What depends on a ruined entry has NaN derivatives too, and nothing else has."""
-    return _nan_if(ruined, value) if has_jax(ruined, value) else np.where(ruined, np.nan, value)
+    if has_jax(ruined, value):
+        return _nan_if(ruined, value)
+    return np.where(ruined, np.nan, value) if ruined.any() else value
 
 
 @jax.custom_jvp

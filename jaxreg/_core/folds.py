@@ -41,13 +41,6 @@ class Folds(NamedTuple):
         return Folds(self.test, _table([np.setdiff1d(np.arange(n), test) for test in self.test]))
 
 
-def padded(index: np.ndarray) -> np.ndarray:
-    """To one of eight lengths in each octave, so that a new length seldom needs compiling."""
-    step = max(16, 2 ** index.shape[-1].bit_length() // 16)
-    widths = [(0, 0)] * (index.ndim - 1) + [(0, -index.shape[-1] % step)]
-    return np.pad(index, widths, constant_values=PADDING)
-
-
 def make_folds(cv: Any, y: Array) -> Folds:
     n = len(y)
     if isinstance(cv, str | bytes):

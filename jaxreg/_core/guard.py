@@ -9,14 +9,13 @@ from collections.abc import Callable
 
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve
 from scipy.linalg import lapack
 
 from jaxreg._core.arrays import Array, dot, has_jax, namespace, outer, rounding
 from jaxreg._core.batches import in_turn_on_a_cpu, only_if
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Products
-from jaxreg._core.sweep import cholesky
+from jaxreg._core.sweep import cho_solve, cholesky
 from jaxreg._core.triangle import Operator, thresholds
 
 
@@ -69,11 +68,10 @@ def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Operator]) -
 
 def damped_inverse(G: Array, damping: Array) -> Callable[[Array], Array]:
     damped = G + damping * namespace(G).eye(len(G), dtype=G.dtype)
+    solve, factorise = cho_solve, cholesky
     if has_jax(damped):
-        solve = in_turn_on_a_cpu(lambda root, b: cho_solve((root, True), b))
-        return functools.partial(solve, in_turn_on_a_cpu(cholesky)(damped))
-    root = lapack.dpotrf(damped.T, lower=True, clean=False, overwrite_a=True)[0]
-    return lambda b: lapack.dpotrs(root, b, lower=True)[0]
+        solve, factorise = in_turn_on_a_cpu(solve), in_turn_on_a_cpu(factorise)
+    return functools.partial(solve, factorise(damped))
 
 
 def columns_have_gap(problem: Problem, least: float) -> Array:

@@ -15,8 +15,9 @@ import numpy as np
 
 from jaxreg._core import meshes
 from jaxreg._core.arrays import Array, has_jax
-from jaxreg._core.control import NeedsCompiling
+from jaxreg._core.control import attempted
 from jaxreg._core.folds import Folds
+from jaxreg._core.products import Factored
 from jaxreg._core.status import ConvergenceWarning, Status
 
 
@@ -60,15 +61,15 @@ class Mode(NamedTuple):
 
     def call(self, kernel: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
         """Call a jitted kernel on floating-point `args`."""
+        args = jax.tree.map(lambda a: a.padded() if _are_rows(a) else a, args, is_leaf=_are_rows)
         if not self.on_host:
             return meshes.call(kernel, *self.cast(args), **options)
         with self.scope():
-            return jax.tree.map(lambda a: np.array(a)[()], kernel(*args, **options))
+            return _copied(kernel(*args, **options))
 
     def attempt(self, kernel: Any, /, *args: Any, **options: Any) -> Any:
         """Run a kernel's Python on NumPy arrays, with nothing to compile. None if it cannot be."""
-        with contextlib.suppress(NeedsCompiling), np.errstate(all="ignore"):
-            return jax.tree.map(lambda a: np.array(a)[()], kernel.__wrapped__(*args, **options))
+        return _copied(attempted(kernel.__wrapped__)(*args, **options))
 
     def checked(self, result: Any) -> Any:
         """On the host, raise or warn as the result's `status` says."""
@@ -80,6 +81,14 @@ class Mode(NamedTuple):
         elif status != Status.OK:
             raise ValueError(status.message)
         return result if result.status.ndim else dataclasses.replace(result, status=status)
+
+
+def _are_rows(node: Any) -> bool:
+    return isinstance(node, Factored)
+
+
+def _copied(result: Any) -> Any:
+    return jax.tree.map(lambda a: np.array(a)[()], result)
 
 
 def depth_in_package() -> int:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 
 from jaxreg._core.arrays import (
     Array,
@@ -105,19 +106,17 @@ class Problem(NamedTuple):
     def first_target(self) -> "Problem":
         return self.with_targets(take(self.targets, 0)) if self.y_scale.ndim else self
 
+    @np.errstate(all="ignore")
     def status(self) -> Array:
         """For each target, over all folds."""
         xp = namespace(self.x_scale)
-        x_values = xp.concatenate([self.products.squares, self.x_scale, self.x_centre], -1)
-        y_values = xp.stack([self.products.yy, self.y_scale, self.y_centre])
-        y_is_finite = xp.isfinite(y_values).all(tuple(range(1 + self.weight.ndim)))
+        of_x = (self.products.squares + self.x_scale + 0 * self.x_centre).sum()
+        of_y = self.products.yy + self.y_scale + 0 * self.y_centre
+        is_finite = xp.isfinite(of_x + (of_y.sum(0) if self.weight.ndim else of_y))
         status = flag(Status.BAD_WEIGHTS, ~((self.weight > 0) & (self.weight < xp.inf)))
         if self.misses_rows is not None:
             status = xp.maximum(status, flag(Status.ILL_CONDITIONED, self.misses_rows))
-        return xp.maximum(
-            status,
-            ~(y_is_finite & xp.isfinite(x_values).all()) * xp.int32(Status.BAD_DATA),
-        )
+        return xp.maximum(status, ~is_finite * np.int32(Status.BAD_DATA))
 
 
 class Problems(NamedTuple):

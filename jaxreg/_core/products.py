@@ -6,10 +6,12 @@ that take coefficients w are for one target, and w may have leading axes.
 
 from typing import NamedTuple, TypeAlias
 
-import jax.numpy as jnp
+import numpy as np
 
-from jaxreg._core.arrays import Array, column_squares, dot, has_jax, outer, transposed
+from jaxreg._core.arrays import Array, column_squares, dot, has_jax, namespace, outer, transposed
 from jaxreg._core.row_sums import sum_over_rows
+
+_MOST_PADDED = 2**23  # entries, past which a copy would matter
 
 
 def by_target(scalar: Array, y: Array) -> Array:
@@ -96,7 +98,7 @@ class Factored(NamedTuple):
     @property
     def counted(self) -> Array:
         """The projection on all that a centred target can be."""
-        return jnp.diag(self.root > 0) - outer(self.constant, self.constant)
+        return namespace(self.root).diag(self.root > 0) - outer(self.constant, self.constant)
 
     @property
     def xy(self) -> Array:
@@ -132,6 +134,19 @@ class Factored(NamedTuple):
 
     def on(self, columns: Array) -> "Factored":
         return self._replace(Z=self.Z[:, columns], squares=self.squares[columns], weightless=None)
+
+    def padded(self) -> "Factored":
+        """NumPy rows to one of eight counts in each octave, so that a new count seldom compiles."""
+        n = self.root.shape[-1]
+        spare = -n % max(16, 2 ** n.bit_length() // 16)
+        if not spare or has_jax(self) or self.Z.size + self.y.size > _MOST_PADDED:
+            return self
+
+        def pad(a: Array, axis: int) -> Array:
+            return np.concatenate([a, np.zeros_like(a.take([0] * spare, axis))], axis)
+
+        y, root, constant = (pad(a, -1) for a in (self.y, self.root, self.constant))
+        return Factored(pad(self.Z, -2), y, root, constant, self.squares)
 
     def multiplied_out(self) -> Products:
         if has_jax(self.Z):

@@ -7,16 +7,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._core import checks, sparse
+from jaxreg._core import checks, sparse, tables
 from jaxreg._core.arrays import Array, dot, minus, namespace
-from jaxreg._core.display import MOST_LINES, Header, Line, Row, as_html, as_text, shortened, span
+from jaxreg._core.display import Line, as_html, as_text
 from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.modes import Mode
-from jaxreg._core.status import Status
+from jaxreg._core.status import Converging, Status
 
-_MOST_NAMES = 12
 _STATIC = {"static": True}
-CRITERIA_SHOWN = {"bic": "BIC", "aic": "AIC", "cp": "Cp", "adjr2": "adj. R²", "ebic": "EBIC"}
 
 
 class Anchor(NamedTuple):
@@ -79,16 +77,6 @@ class Result:
             )
         return tuple(self.columns[j] if self.columns else f"x{j}" for j in np.flatnonzero(mask))
 
-    def _coefficients(self, intercept: Array, coef: Array, used: Array) -> list[Line]:
-        names = ["(intercept)", *map(str, self._names(used))]
-        width, pairs = max(map(len, names)), zip(names, [intercept, *coef[used]], strict=True)
-        return shortened([Row((name.ljust(width), f" {value: .6g}")) for name, value in pairs])
-
-    def _listed(self, mask: Array) -> str:
-        names = self._names(mask)
-        more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
-        return ", ".join(map(str, names[:_MOST_NAMES])) + more
-
 
 def _outline(value: Any) -> str:
     return f"{value.dtype}{list(value.shape)}" if hasattr(value, "shape") else repr(value)
@@ -96,7 +84,7 @@ def _outline(value: Any) -> str:
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Fit(Result):
+class Fit(Result, Converging):
     """A penalised fit. With several targets, each array has a leading axis for them.
 
     Attributes:
@@ -114,29 +102,16 @@ class Fit(Result):
     gap: Array
     n_iter: Array
 
-    @property
-    def converged(self) -> Array:
-        return self.status == int(Status.OK)
-
     def predict(self, X: Any) -> Array:
         """`X @ coef + intercept`. The columns of a frame are matched by name."""
         return self._predict(X, self.coef)
 
-    def _lines(self) -> list[Line]:
-        used = self.coef != 0
-        if used.ndim > 1:
-            counts = f"{span(used.sum(1))} of {used.shape[1]} coefficients not zero"
-            return [f"Fit: {len(used)} target{'s' * (len(used) > 1)}, {counts}"]
-        effort = f", gap {self.gap:.1e} after {self.n_iter} iterations" if self.n_iter else ""
-        return [
-            f"Fit: {used.sum()} of {used.size} coefficients not zero{effort}",
-            *self._coefficients(self.intercept, self.coef, used),
-        ]
+    _lines = tables.of_fit
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Path(Result):
+class Path(Result, Converging):
     """Penalised fits, one for each of `lams`.
 
     Attributes:
@@ -156,25 +131,11 @@ class Path(Result):
     gaps: Array
     has_relax_axis: bool = dataclasses.field(default=False, metadata=_STATIC)
 
-    @property
-    def converged(self) -> Array:
-        return self.status == int(Status.OK)
-
     def predict(self, X: Any) -> Array:
         """A prediction for each row, along the first axis, from each fit."""
         return self._predict(X, self.coefs)
 
-    def _lines(self) -> list[Line]:
-        title = f"Path: lam {span(self.lams)}, coefs of shape {self.coefs.shape}"
-        if self.coefs.ndim > 2:
-            return [title]
-        used = abs(self.coefs) > 0
-        changes = [i for i in range(len(used)) if not i or (used[i] != used[i - 1]).any()]
-        table = [
-            Row((f"{self.lams[i]:12.6g}", f"{used[i].sum():6}", f"  {self._listed(used[i])}"))
-            for i in changes
-        ]
-        return [title, Header(("from lam".rjust(12), "  size", "  columns")), *shortened(table)]
+    _lines = tables.of_path
 
 
 @jax.tree_util.register_dataclass
@@ -210,12 +171,7 @@ class CrossValidated(Result):
     def predict(self, X: Any) -> Array:
         return self.fit.predict(X)
 
-    def _lines(self) -> list[Line]:
-        title = f"CrossValidated: {self.scored_by} MSE {self.scores.min(0).mean():.6g}"
-        choice = f"Of {len(self.lams)} tried, lam {span(self.lam)}, lam_1se {span(self.lam_1se)}"
-        at_end = len(self.lams) > 2 and (self.lam == self.lams.min()).any() and self.lams.min() > 0
-        hint = ["The least penalty tried won, so a smaller one may be better."] * bool(at_end)
-        return [title, choice, *hint, *self.fit._lines()]
+    _lines = tables.of_cross_validated
 
 
 @jax.tree_util.register_dataclass
@@ -311,41 +267,7 @@ class Selection(Result):
             score=score * spoilt,
         )
 
-    def _lines(self) -> list[Line]:
-        extras = {}
-        if self.score_se is not None:
-            extras["SE"] = self.score_se, "10.3g"
-        if self.criteria is not None:
-            style = "10.4f" if self.criterion == "adjr2" else "10.1f"
-            extras[CRITERIA_SHOWN[str(self.criterion)]] = self.criteria, style
-        unproven = np.zeros_like(self.sizes, bool) if self.optimal is None else ~self.optimal
-        table = [
-            Row(
-                (
-                    f"{'*' if size == self.size else ' '}{size:4}{'?' if unproven[i] else ' '}",
-                    f"{self.scores[i]:12.6g}",
-                    *(format(a[i], style) for a, style in extras.values()),
-                    f"  {self._listed(self.supports[i])}",
-                )
-            )
-            for i, size in enumerate(self.sizes)
-        ]
-        notes = ["? marks a subset that is not proven the best of its size."] * int(unproven.any())
-        if self.scored_by != "training":
-            notes.append(
-                "Training error chose the columns, so these held-out scores are fair to each size."
-                if self.ranked_by == "training"
-                else "These held-out scores also chose the columns, so they are optimistic."
-            )
-        return [
-            f"Selection: {self.support.sum()} of {self.support.size} columns, "
-            f"{self.scored_by} MSE {self.score:.6g}",
-            Header((" size ", "MSE".rjust(12), *(name.rjust(10) for name in extras), "  columns")),
-            *shortened(table, around=int(self.size - self.sizes[0])),
-            *notes,
-            f"Coefficients at size {self.size}:",
-            *self._coefficients(self.intercept, self.coef, self.support),
-        ]
+    _lines = tables.of_selection
 
 
 @jax.tree_util.register_dataclass
@@ -372,9 +294,4 @@ class SubsetFits(Result):
         """Predictions of shape (rows, masks)."""
         return self._predict(X, self.coefs)
 
-    def _lines(self) -> list[Line]:
-        shown = zip(self.scores[:MOST_LINES], self.supports, strict=False)
-        table = [Row((f"{score:12.6g}", f"  {self._listed(mask)}")) for score, mask in shown]
-        rest = [f"... {len(self.scores) - len(table)} more"] * (len(self.scores) > len(table))
-        title = f"SubsetFits: {len(self.scores)} subsets, {self.scored_by} MSE"
-        return [title, Header(("MSE".rjust(12), "  columns")), *table, *rest]
+    _lines = tables.of_subset_fits

@@ -81,10 +81,19 @@ _MESSAGES = {
 }
 
 
+class Converging:
+    status: Array
+
+    @property
+    def converged(self) -> Array:
+        """Whether `status` is `OK`."""
+        return self.status == int(Status.OK)
+
+
 def flag(status: Status, where: Array) -> Array:
-    return namespace(where).any(where) * np.int32(status)
+    return namespace(where).asarray(where).any() * np.int32(status)
 
 
 def worst(*statuses: Array) -> Array:
     """Causes are numbered above the trouble they lead to, so the highest is the one to report."""
-    return functools.reduce(namespace(statuses).maximum, statuses)
+    return functools.reduce(namespace(*statuses).maximum, statuses)

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import jax.scipy.linalg
 from scipy.linalg import lapack
 
 from jaxreg._core.arrays import Array, computed_once, dot, has_jax, namespace, outer, rounding
@@ -135,6 +136,12 @@ def cholesky(G: Array) -> Array:
     if not has_jax(G):
         return lapack.dpotrf(G.T, lower=True)[0]
     return jax.lax.linalg.cholesky(G.T, symmetrize_input=False)
+
+
+def cho_solve(root: Array, b: Array) -> Array:
+    if has_jax(root, b):
+        return jax.scipy.linalg.cho_solve((root, True), b)
+    return lapack.dpotrs(root, b, lower=True)[0]
 
 
 def most_inflation(like: Array) -> float:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, dot
+from jaxreg._core.arrays import Array, dot, either
 from jaxreg._penalized.progress import Progress
 from jaxreg._penalized.proximal import proximal_loop
 
@@ -65,7 +65,7 @@ def minimise(
         start = last.end
         if accelerate:  # momentum may leave the domain of the loss
             further = point(ahead)
-            start = jax.tree.map(lambda a, b: jnp.where(further.is_finite, a, b), further, start)
+            start = either(further.is_finite, further, start)
 
         length = 2 * jnp.minimum(last.length * _GROWTH, limits.max / 4)
         tried = jax.lax.while_loop(

@@ -46,7 +46,7 @@ def score_grid(
 
     least, column = errors.mean.min(0), lams[:, None] if per_target else lams
     lam = xp.where(errors.mean == least, column, 0).max(0)
-    se = xp.where((errors.mean == least) & (column == lam), xp.nan_to_num(errors.se), 0).max(0)
+    se = xp.where((errors.mean == least) & (column == lam), xp.fmax(errors.se, 0), 0).max(0)
     lam_1se = xp.where(errors.mean <= least + se, column, 0).max(0)
 
     status = errors.unconverged.any(0) * xp.int32(Status.NOT_CONVERGED)
@@ -125,7 +125,5 @@ def _errors(
         assert test is not None
         return held_out_errors(model, whole, test, lams, per_target), None
     folds = problems.map_folds(lambda a, b: held_out_errors(model, a, b, lams, per_target))
-    xp, count = namespace(lams), len(folds.mean)
-    shares = xp.full(count, 1 / count, lams.dtype)
-    se = standard_error(xp.moveaxis(folds.mean, 0, -1) / count, shares)
+    se = standard_error(namespace(lams).moveaxis(folds.mean, 0, -1) / len(folds.mean))
     return Errors(folds.mean.mean(0), se, None, folds.unconverged.any(0)), folds.mean

@@ -153,7 +153,7 @@ def choose_penalty(
         "per_target": per_target,
         "fit_intercept": data.fit_intercept,
     }
-    in_numpy = host.takes_path(data, problems.whole, model)
+    in_numpy = host.takes_scores(data, problems.whole, model)
     result = data.finished(
         host.run(data, choose, problems, model, grid, in_numpy=in_numpy, **options)
     )

@@ -5,16 +5,28 @@ K = I + Σ z_j z_jᵀ / l2_j. Columns whose l2 is 0, or far below the others', w
 of them stay unknowns, in a system of their own.
 """
 
+import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve
+import numpy as np
 
-from jaxreg._core.arrays import Array, column_squares, dot, largest, outer, rounding
+from jaxreg._core.arrays import (
+    Array,
+    column_squares,
+    dot,
+    fixed,
+    largest,
+    namespace,
+    outer,
+    rounding,
+)
+from jaxreg._core.control import cond, fori_loop, require
+from jaxreg._core.guard import exceeds
 from jaxreg._core.limits import limits
 from jaxreg._core.products import Factored
-from jaxreg._core.sweep import cholesky, independent, most_inflation, restricted
+from jaxreg._core.sweep import cho_solve, cholesky, independent, most_inflation, restricted
 
 _FAR_BELOW = 1e-2
 
@@ -38,38 +50,50 @@ class Dual(NamedTuple):
     def solve_with_residual(self, y: Array, b: Array | None = None) -> tuple[Array, Array]:
         """For the right-hand side Zᵀy + b. Both y and the results have a column for each."""
         Z, inverse_l2, scale = self.rows.Z, self.inverse_l2[:, None], self.scale[:, None]
-        own = Z[:, self.columns]
         if b is not None:
             y = y - dot(Z, inverse_l2 * b)
-        pull = dot(own.T, cho_solve((self.K_root, True), y))
-        pull += 0 if b is None else b[self.columns]
-        w = scale * cho_solve((self.own_root, True), scale * pull)
-        residual = cho_solve((self.K_root, True), y - dot(own, w))
-        in_K = inverse_l2 * (dot(residual.T, Z).T + (0 if b is None else b))
-        return in_K.at[self.columns].add(w), residual
+        residual = cho_solve(self.K_root, y)
+        if len(self.columns):
+            own = Z[:, self.columns]
+            pull = dot(own.T, residual) + (0 if b is None else b[self.columns])
+            w = scale * cho_solve(self.own_root, scale * pull)
+            residual = cho_solve(self.K_root, y - dot(own, w))
+        in_K = dot(residual.T, Z).T
+        in_K += 0 if b is None else b
+        in_K *= inverse_l2
+        return in_K.at[self.columns].add(w) if len(self.columns) else in_K, residual
 
     def refined(self, y: Array) -> tuple[Array, Array]:
         """As `solve_with_residual`, solving once more for what each equation leaves."""
 
-        def corrected(_: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-            w, residual = state
-            b = dot(residual.T, self.rows.Z).T - self.own_l2[:, None] * w
-            b *= (self.inverse_l2 == 0)[:, None]
+        def corrected(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            (w, residual), b = state, None
+            if len(self.columns):
+                b = dot(residual.T, self.rows.Z).T - self.own_l2[:, None] * w
+                b *= (self.inverse_l2 == 0)[:, None]
             change = self.solve_with_residual(y - dot(self.rows.Z, w) - residual, b)
             return w + change[0], residual + change[1]
 
-        zeros = jnp.zeros((len(self.own_l2), y.shape[1]), y.dtype)
-        return jax.lax.fori_loop(0, 2, corrected, (zeros, 0 * y))
+        zeros = namespace(y).zeros((len(self.own_l2), y.shape[1]), y.dtype)
+        return fori_loop(2, corrected, (zeros, 0 * y))
+
+    @property
+    def needs_refining(self) -> Array:
+        """It triples the work, which a well-conditioned K with no unknowns is not worth."""
+        root, diagonal = self.rows.root, self.K_root.diagonal()
+        fall = namespace(root).where(root > 0, diagonal[root.argmax()] / diagonal, 0).max()
+        return self.scale.any() | (fall**2 * limits(root).fits > 0.05)
 
     def accurately(self, y: Array) -> tuple[Array, Array]:
-        """Refining triples the work, which a well-conditioned K with no unknowns is not worth."""
-        pivots = jnp.diag(self.K_root)[self.rows.root.argmax()] / jnp.diag(self.K_root)
-        is_ill = jnp.where(self.rows.root > 0, pivots, 0).max() ** 2 * limits(y).fits > 0.05
-        return jax.lax.cond(self.scale.any() | is_ill, self.refined, self.solve_with_residual, y)
+        return cond(
+            self.needs_refining, lambda: self.refined(y), lambda: self.solve_with_residual(y)
+        )
 
     def unfitted(self) -> Array:
         """I − the hat matrix, which takes y to its residual."""
-        return dot(self.rows.counted, self.accurately(self.rows.counted)[1])
+        P = self.rows.counted
+        plainly = functools.partial(cho_solve, self.K_root, P)
+        return dot(P, cond(self.needs_refining, lambda: self.refined(P)[1], plainly))
 
     def solve(self, b: Array) -> Array:
         w, _ = self.solve_with_residual(jnp.zeros_like(self.rows.root)[:, None], b[:, None])
@@ -81,19 +105,30 @@ class Dual(NamedTuple):
 
 
 def factorise_wide(rows: Factored, l2: Array | None, mask: Array) -> Dual:
-    Z, eye = rows.Z, jnp.eye(len(rows.Z), dtype=rows.Z.dtype)
-    penalty = jnp.zeros_like(Z[0]) if l2 is None else l2
-    columns, used = _unknowns(*jax.lax.stop_gradient((rows, penalty, mask)))
-    in_K = (mask & (penalty > 0)).at[columns].min(~used)
-    inverse_l2 = in_K / jnp.where(in_K, penalty, 1)
+    """In NumPy it takes only a sound K, with no unknowns."""
+    xp, Z = namespace(rows), rows.Z
+    eye, penalty = xp.eye(len(Z), dtype=Z.dtype), xp.zeros_like(Z[0]) if l2 is None else l2
+    if xp is np:
+        require(
+            mask.any() and penalty[mask].min() > _FAR_BELOW * np.sort(penalty[mask])[: len(Z)][-1]
+        )
+        in_K = mask
+    else:
+        columns, used = _unknowns(*fixed((rows, penalty, mask)))
+        in_K = (mask & (penalty > 0)).at[columns].min(~used)
+    inverse_l2 = in_K / xp.where(in_K, penalty, 1)
 
-    K, swamped = eye, jnp.bool_(False)
+    K, swamped = eye, xp.bool_(False)
     if l2 is not None:
-        K += dot(Z * inverse_l2, Z.T)
+        K = K + (dot(A := Z * inverse_l2**0.5, A.T) if xp is np else dot(Z * inverse_l2, Z.T))
         # No column reaches the constant vector, so its eigenvalue is ours to choose.
-        K += jax.lax.stop_gradient(jnp.diag(K).mean()) * outer(rows.constant, rows.constant)
-        swamped = ~jnp.isfinite(cholesky(K - eye * K / most_inflation(K))[-1, -1])
+        K += fixed(K.diagonal().mean()) * outer(rows.constant, rows.constant)
+        swamped = ~exceeds(fixed(K - eye * K / most_inflation(K)), xp.ones(len(K), bool), 0)
     K_root = eye if l2 is None else cholesky(K)
+    if xp is np:
+        require(not swamped and np.isfinite(K).all())
+        none = np.zeros(0, int)
+        return Dual(rows, inverse_l2, K_root, None, none, none, 0 * penalty, mask, swamped)
 
     def own_system() -> tuple[Array, Array, Array]:
         whitened = jax.scipy.linalg.solve_triangular(K_root, Z[:, columns], lower=True)
@@ -129,7 +164,7 @@ def _spanning(Z: Array, mask: Array) -> Array:
         G = dot(Z[:, first].T, Z[:, first])
         basis, _ = independent(G, mask[first])
         B = Z[:, first] * basis
-        coefs = cho_solve((cholesky(restricted(G, basis)), True), dot(B.T, Z))
+        coefs = cho_solve(cholesky(restricted(G, basis)), dot(B.T, Z))
         is_new = column_squares(Z - dot(B, coefs)) > rounding(Z) * (1 + column_squares(coefs))
         return (mask & is_new).at[first].set(basis), basis.all()
 

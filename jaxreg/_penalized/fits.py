@@ -3,6 +3,8 @@
 from typing import Any
 
 from jaxreg._core import checks
+from jaxreg._core.arrays import Array
+from jaxreg._core.data import Data
 from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.results import Fit
 from jaxreg._penalized import arguments, host, host_ridge
@@ -112,7 +114,10 @@ def _fit(
     )
     data = arguments.read_model_data(model, X, y, weight, fit_intercept, others=(lam, init))
     arguments.check_init(init, data)
-    model, lam = arguments.split_lam(model, lam, data)
+    return fit_data(data, *arguments.split_lam(model, lam, data), init)
+
+
+def fit_data(data: Data, model: Model, lam: Array, init: Array | None = None) -> Fit:
     problems = None if data.is_wide else data.reduced()
     if host_ridge.suits(data, model, lam) or host.takes(data, model):
         problem = problems.whole if problems else data.unscaled()

@@ -48,6 +48,8 @@ def held_out_errors(
         return xp.where(found.ruined[:, None], xp.inf, errors), unconverged
 
     def by_spectrum(s: Spectrum) -> Errors:
+        s = s.with_basis()
+
         def errors(train: Problem, test: Problem) -> tuple[Array, Array]:
             squares = test.products.squared_errors(s.coordinates(train.products))
             return squares / test.weight, xp.zeros(len(lams), bool)
@@ -186,7 +188,7 @@ def _over_targets(
         mean = by_row.sum(1)
         se = standard_error(by_row, shares)
         return Errors(
-            namespace(mean).nan_to_num(mean, nan=jnp.inf, posinf=jnp.inf),
+            namespace(mean).fmin(mean, jnp.inf),
             se,
             by_row,
             unconverged > 0,

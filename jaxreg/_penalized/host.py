@@ -1,6 +1,7 @@
 """Which kernels run in NumPy. They spare a first call its seconds of compilation."""
 
 import contextlib
+import math
 from typing import Any
 
 from jaxreg._core.data import Data
@@ -8,7 +9,8 @@ from jaxreg._core.problem import Problem
 from jaxreg._core.row_sums import one_thread
 from jaxreg._penalized.model import Model
 
-_FEW_COLUMNS = 400  # up to which BLAS's threads cost a solver more than they give
+# Of tall and of wide data, up to which BLAS's threads cost a solver more than they give.
+_FEW_COLUMNS, _FEW_ENTRIES = 400, 2**20
 # Columns, beyond which a compiled path is much the faster.
 _FEW_FOR_RIDGE, _FEW_FOR_THE_LASSO = 64, 32
 
@@ -17,14 +19,20 @@ def takes(data: Data, model: Model) -> bool:
     return data.mode.on_host and not data.rows.target_shape and model.solver == "auto"
 
 
-def takes_path(data: Data, problem: Problem, model: Model) -> bool:
-    if model.kind == "ridge":
-        return problem.source is None and data.rows.d <= _FEW_FOR_RIDGE
-    return model.kind == "elastic_net" or data.is_wide or data.rows.d <= _FEW_FOR_THE_LASSO
+def takes_path(data: Data, model: Model) -> bool:
+    most = {"ridge": _FEW_FOR_RIDGE, "lasso": _FEW_FOR_THE_LASSO}.get(model.kind, math.inf)
+    return takes(data, model) and (data.is_wide or data.rows.d <= most)
+
+
+def takes_scores(data: Data, problem: Problem, model: Model) -> bool:
+    """Only the compiled kernel scores ridge from the rows of tall data."""
+    needs_rows = model.kind == "ridge" and problem.source is not None and not data.is_wide
+    return takes_path(data, model) and not needs_rows
 
 
 def attempt(data: Data, kernel: Any, *args: Any, **options: Any) -> Any:
-    with one_thread() if data.rows.d <= _FEW_COLUMNS else contextlib.nullcontext():
+    is_small = data.rows.X.size <= _FEW_ENTRIES if data.is_wide else data.rows.d <= _FEW_COLUMNS
+    with one_thread() if is_small else contextlib.nullcontext():
         return data.mode.attempt(kernel, *args, **options)
 
 

@@ -6,37 +6,56 @@ from typing import Any
 import numpy as np
 
 from jaxreg._core.arrays import Array, take
-from jaxreg._core.control import require
+from jaxreg._core.control import attempted, require
 from jaxreg._core.guard import exceeds, is_close
 from jaxreg._core.limits import limits
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Factored, Products
 from jaxreg._core.unscaled import Unscaled
+from jaxreg._penalized.heavy_ball import ROUGH_STEPS, rough_start
 from jaxreg._penalized.host_systems import matrix_on
 from jaxreg._penalized.model import Model
-from jaxreg._penalized.pivoting import Method, Point, along, pivot
+from jaxreg._penalized.pivoting import Method, Point, all_at_once, along, pivot
 from jaxreg._penalized.quadratic import Quadratic, Solution
-from jaxreg._penalized.ridge import solve_ridge_path
+from jaxreg._penalized.ridge import solve_directly, solve_ridge_path
 from jaxreg._penalized.working_sets import capacity
 
 _MOST_ROUNDS, _FIRST_SET = 100, 48
 
 
 def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> Solution:
-    q = model.penalty(problem).at(problem.products, lam)
-    w = np.zeros_like(q.l1) if start is None else start * q.kept
-    pulls = q.design.xy if start is None else w + q.correlations(w)
-    found = _method(model, problem)(q, w, pulls)
-    require(model.max_iter is None or found.n_iter <= model.max_iter)
-    return _proven(model, q, found)
+    design, penalty = problem.products, model.penalty(problem)
+    if model.kind == "ridge" and isinstance(design, Factored):
+        fit = attempted(solve_directly)(design, penalty, lam)
+        if fit and not fit.doubtful:
+            return fit
+    q = penalty.at(design, lam)
+    is_tall = isinstance(q.design, Products) and problem.count > len(q.l1)
+    steps = ROUGH_STEPS if start is None and is_tall and model.kind != "ridge" else 0
+    w = rough_start(q) if steps else np.zeros_like(q.l1) if start is None else start * q.kept
+    found = _method(model, problem)(q, w, w + q.correlations(w) if w.any() else q.design.xy)
+    require(model.max_iter is None or found.n_iter + steps <= model.max_iter)
+    return _proven(model, q, found._replace(n_iter=found.n_iter + steps))
 
 
 def solve_path(model: Model, problem: Problem, lams: Array, only_to_score: bool) -> Solution:
     design, penalty, order = problem.products, model.penalty(problem), np.argsort(-lams)
+    every, least = np.ones(len(problem.x_scale), bool), limits(lams).fits
+
+    def is_definite() -> bool:
+        return isinstance(design, Products) and exceeds(design.xx, every, least)
+
     if model.kind == "ridge":
-        return solve_ridge_path(design, penalty, lams)
-    q = penalty.at(design, lams[order, None])
-    found = _proven(model, q, along(q, lams[order], _method(model, problem)))
+        fits = solve_ridge_path(design, penalty, lams)
+        require(not fits.doubtful.any() or is_definite())
+        return fits
+    q, method, at_once = (
+        penalty.at(design, lams[order, None]),
+        _method(model, problem),
+        is_definite(),
+    )
+    points = all_at_once(q, rough_start(q)) if at_once else along(q, lams[order], method)
+    found = _proven(model, q, points, at_once)
     if only_to_score and problem.source is not None and isinstance(design, Products):
         errors = design.squared_errors(found.w)[:, 0]
         require(not is_close(found.w, errors, limits(errors).scores).any())
@@ -76,18 +95,16 @@ def _by_working_sets(method: Method, q: Quadratic, w: Array, pulls: Array) -> Po
     return Point(w, pulls, n_iter)
 
 
-def _proven(model: Model, q: Quadratic, found: Point) -> Solution:
+def _proven(model: Model, q: Quadratic, found: Point, is_definite: bool = False) -> Solution:
     """At each point the conditions hold, and cross-products have the digits for its columns."""
     (w, correlations, n_iter), least = found, limits(found.w).fits
-    in_play = q.may_use(w, correlations) & (q.design.squares > 0)
     d, G = w.shape[-1], q.design.matrix
-    if (in_play & q.weak(least)).any() and not (
-        w.ndim > 1 and isinstance(q.design, Products) and exceeds(G, np.ones(d, bool), least)
-    ):
+    in_play: Array = is_definite or q.may_use(w, correlations) & (q.design.squares > 0)
+    if not is_definite and (in_play & q.weak(least)).any():
         for point in np.ndindex(w.shape[:-1]):
             columns = in_play[point].nonzero()[0]
             require(len(columns) <= capacity(len(G)))
-            H = matrix_on(q._replace(l2=take(q.l2, point)), columns)
+            H = matrix_on(q.at(point), columns)
             require(exceeds(H, columns >= 0, least))
     status = np.zeros(w.shape[:-1], np.int32)
     require(np.isfinite(correlations).all())

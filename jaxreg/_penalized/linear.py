@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.linalg import cho_solve
 
 from jaxreg._core.arrays import Array, namespace
 from jaxreg._core.batches import only_if
@@ -12,7 +11,7 @@ from jaxreg._core.control import require
 from jaxreg._core.guard import exceeds
 from jaxreg._core.limits import limits
 from jaxreg._core.products import Factored, Products
-from jaxreg._core.sweep import cholesky, independent, most_inflation, restricted
+from jaxreg._core.sweep import cho_solve, cholesky, independent, most_inflation, restricted
 from jaxreg._penalized.dual import Dual, factorise_wide
 from jaxreg._penalized.quadratic import Quadratic
 
@@ -24,7 +23,7 @@ class Primal(NamedTuple):
     ruined: Array
 
     def solve(self, b: Array) -> Array:
-        return cho_solve((self.root, True), jnp.where(self.solved, b, 0))
+        return cho_solve(self.root, jnp.where(self.solved, b, 0))
 
     def fit(self) -> Array:
         return self.solve(self.products.xy)

@@ -155,9 +155,12 @@ def _path(
             f"Use fewer penalties or targets at a time, or {model.kind}_cv, which keeps no path."
         )
     most = np.float64(d if max_features is None else min(max_features, d))
-    problem = data.problems("fits", is_faint=grid.is_faint(model)).whole
-    in_numpy = relax is None and max_features is None and host.takes_path(data, problem, model)
-    path = host.run(data, _path_kernel, problem, model, grid, relax, most, in_numpy=in_numpy)
+    problems, parts = data.reduced(), (model, grid, relax, most)
+    in_numpy = relax is None and max_features is None and host.takes_path(data, model)
+    path = host.attempt(data, _path_kernel, problems.whole, *parts) if in_numpy else None
+    if path is None:
+        problem = data.guarded(problems, "fits", grid.is_faint(model)).whole
+        path = data.mode.call(_path_kernel, problem, *parts)
     if data.mode.on_host and max_features is not None:
         path = _shortened(path, axis=0 if relax is None else relax.ndim)
     return data.finished(path)

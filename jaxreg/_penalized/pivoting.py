@@ -18,6 +18,7 @@ from jaxreg._penalized.linear import factorise
 from jaxreg._penalized.quadratic import Quadratic, slack
 
 MOST_STEPS = 400  # for one point, which usually takes under ten
+_MOST_ROUNDS = 8
 
 
 class Point(NamedTuple):
@@ -82,9 +83,13 @@ def pivot(q: Quadratic, w: Array, pulls: Array, rank: int | None = None) -> Poin
     signs, _ = with_joiners(xp.sign(w) * (pulls * xp.sign(w) > entry), w, pulls)
     start = _State(w, xp.nan * w, signs, w.dtype.type(-np.inf), np.int32(0), np.int32(0))
     end = while_loop(lambda s: (s.failures < 2) & (s.n_iter < MOST_STEPS), step, start)
-    size = abs(end.w) if q.l2 is None else abs(end.w) * (1 + q.l2)
-    w = xp.where((size <= 4 * np.finfo(w.dtype).eps) & ~free, 0, end.w)
-    return Point(w, xp.where(end.failures < 2, xp.nan, end.correlations), end.n_iter)
+    correlations = xp.where(end.failures < 2, xp.nan, end.correlations)
+    return Point(_without_dust(q, end.w), correlations, end.n_iter)
+
+
+def _without_dust(q: Quadratic, w: Array) -> Array:
+    size = abs(w) if q.l2 is None else abs(w) * (1 + q.l2)
+    return namespace(w).where((size <= 4 * np.finfo(w.dtype).eps) & (q.l1 > 0), 0, w)
 
 
 def _minimum(q: Quadratic, mask: Array, pull: Array, xy: Array) -> Array:
@@ -108,3 +113,24 @@ def along(q: Quadratic, lams: Array, method: Method = pivot) -> Point:
 
     xy = q.design.xy
     return scan(next_point, (xp.zeros_like(xy), xy, xy), (ratios, q.l1, q.l2))
+
+
+def all_at_once(q: Quadratic, w: Array) -> Point:
+    """As `along` in fewer Python steps, for NumPy, a definite ZᵀZ and a rough w.
+
+    Columns join and leave in the same round. That may cycle, so `pivot` takes what is left.
+    """
+    signs, correlations, left = np.sign(w) * (q.l1 > 0), np.empty_like(w), np.arange(len(w))
+    for _ in range(_MOST_ROUNDS):
+        part, old = q.at(left), signs[left]
+        used = (old != 0) | (part.l1 == 0) & (q.design.squares > 0)
+        w[left] = new = host_systems.minima(part, used, old * part.l1 / 2)
+        correlations[left] = pulls = part.correlations(new)
+        leaves, joins = new * old < 0, ~used & (abs(pulls) - part.l1 / 2 > slack(new))
+        signs[left] = np.where(joins, np.sign(pulls), old * ~leaves)
+        if not len(left := left[(leaves | joins).any(1)]):
+            break
+    for i in left:
+        near = w[i - 1] * q.kept[i] * (i > 0)
+        w[i], correlations[i], _ = pivot(q.at(i), near, near + q.at(i).correlations(near))
+    return Point(_without_dust(q, w), correlations, np.zeros(len(w), np.int32))

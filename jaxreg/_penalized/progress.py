@@ -6,10 +6,9 @@ of steps, a quarter as many as went before. A large intercept then hides no movi
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, either
 from jaxreg._penalized.proximal import STEPS_PER_CHECK
 
 _NOISE = 16  # units of rounding error
@@ -36,6 +35,4 @@ class Progress(NamedTuple):
         end = self.end + STEPS_PER_CHECK * (1 + self.end // (4 * STEPS_PER_CHECK))
         anew = Progress(w, 0 * w, going_on.count, end, (is_still | wanders).all())
         going_on = going_on._replace(is_settled=jnp.bool_(False))
-        return jax.tree.map(
-            lambda a, b: jnp.where(going_on.count == self.end, a, b), anew, going_on
-        )
+        return either(going_on.count == self.end, anew, going_on)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, has_jax, namespace, numpy_or_jit
+from jaxreg._core.arrays import Array, either, has_jax, namespace, numpy_or_jit
 from jaxreg._core.modes import Mode
 
 STEPS_PER_CHECK = 10
@@ -36,7 +36,8 @@ def _shrink_or_nan(v: Array, t: Array) -> Array:
 
 
 def shrink(v: Array, t: Array) -> Array:
-    return v - namespace(v, t).clip(v, -t, t)
+    xp = namespace(v, t)
+    return v - xp.minimum(xp.maximum(v, -t), t)
 
 
 class _State(NamedTuple):
@@ -62,9 +63,7 @@ def proximal_loop(
 
     def advance(_: Array, s: _State) -> _State:
         has_steps = s.n_iter < max_iter
-        w, memory = jax.tree.map(
-            lambda new, old: jnp.where(has_steps, new, old), step(s.ahead, s.memory), s[:2]
-        )
+        w, memory = either(has_steps, step(s.ahead, s.memory), s[:2])
         if not accelerate:
             return _State(w, memory, w, s.momentum, s.n_iter + has_steps)
         went_uphill = ((s.ahead - w) * (w - s.w)).sum() > 0

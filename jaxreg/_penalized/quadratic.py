@@ -38,6 +38,10 @@ class Quadratic(NamedTuple):
         w = shrink(v, length * self.l1 / 2)
         return w if self.l2 is None else w / (1 + length * self.l2)
 
+    def at(self, points: Array) -> "Quadratic":
+        """Some rows of penalties that have a leading axis."""
+        return Quadratic(self.design, self.l1[points], None if self.l2 is None else self.l2[points])
+
     def on(self, columns: Array) -> "Quadratic":
         assert not isinstance(self.design, Products)
         l2 = None if self.l2 is None else self.l2[..., columns]
@@ -48,37 +52,35 @@ class Quadratic(NamedTuple):
 
         A column in the model has correlation sign(w) l1 / 2, and no other has a larger one.
         """
-        xp = namespace(w)
-        inside = abs(correlations - xp.sign(w) * self.l1 / 2)
-        return xp.where(w != 0, inside, abs(correlations) - self.l1 / 2) - slack(w)
+        bounds = self.l1 / 2
+        return abs(correlations - namespace(w).sign(w) * bounds) - bounds * (w == 0) - slack(w)
 
     def may_use(self, w: Array, correlations: Array, margin: int = 64) -> Array:
         """The columns in the model, and those within `margin` rounding errors of their bound."""
         return (w != 0) | (abs(correlations) >= self.l1 / 2 - margin * slack(w))
 
-    def gap(self, w: Array, correlations: Array) -> Array:
+    def gap(self, w: Array, correlations: Array, excess: Array = None) -> Array:
         """The duality gap at the residual, shrunk until it is dual feasible.
 
         Each correlation is first moved toward its optimal value by up to its rounding error. The l2
         penalty counts as extra rows, unless the bound that its curvature gives is the lower.
         """
-        xp = namespace(w)
-        rss = (1 - ((self.design.xy + correlations) * w).sum(-1)).clip(0)
-        ideal, excess = xp.sign(w) * self.l1 / 2, self.excess(w, correlations)
-        correlations = ideal + shrink(correlations - ideal, slack(w))
-        feasible = 2 * abs(correlations) <= self.l1
-        share = xp.where(feasible, 1, self.l1 / (2 * abs(correlations))).min(
-            -1, keepdims=True, initial=1
-        )
-        gap = (1 - share[..., 0]) ** 2 * rss + (2 * w * (ideal - share * correlations)).sum(-1)
+        xp, bounds = namespace(w), self.l1 / 2
+        rss = xp.maximum(1 - ((self.design.xy + correlations) * w).sum(-1), 0)
+        ideal = xp.sign(w) * bounds
+        moved = ideal + shrink(correlations - ideal, slack(w))
+        size = abs(moved)
+        share = xp.where(size <= bounds, 1, bounds / size).min(-1, keepdims=True, initial=1)
+        gap = (1 - share[..., 0]) ** 2 * rss + 2 * (w * (ideal - share * moved)).sum(-1)
         if self.l2 is None:
             return gap
+        excess = self.excess(w, correlations) if excess is None else excess
         return xp.minimum(gap, xp.where(excess <= 0, 0, excess**2 / self.l2).sum(-1))
 
     def certify(self, w: Array, correlations: Array, tol: Array) -> tuple[Array, Array]:
         """The gap, and whether w is optimal, with room for the rounding error of many sweeps."""
-        gap = self.gap(w, correlations)
-        return gap, (gap <= tol) & (self.excess(w, correlations) <= 64 * slack(w)).all(-1)
+        gap = self.gap(w, correlations, excess := self.excess(w, correlations))
+        return gap, (gap <= tol) & (excess <= 64 * slack(w)).all(-1)
 
 
 def slack(w: Array) -> Array:

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg._core.arrays import Array, dot
+from jaxreg._core.arrays import Array, dot, has_jax
 from jaxreg._core.batches import map_batched
 from jaxreg._core.products import Design, Factored
 from jaxreg._core.status import Status, flag
@@ -17,7 +17,7 @@ from jaxreg._penalized.spectrum import Spectrum, factorise_ridge, over_spectra
 _SOLVES_PER_DECOMPOSITION = 12
 
 
-def _directly(design: Design, penalty: Penalty, lam: Array) -> Solution:
+def solve_directly(design: Design, penalty: Penalty, lam: Array) -> Solution:
     system, ruined = factorise_ridge(design, penalty, lam)
     doubtful = ruined | is_doubtful(system, penalty.at(design, lam))
     return Solution.exact(system.fit(), flag(Status.ILL_CONDITIONED, ruined), doubtful)
@@ -27,7 +27,11 @@ def solve_ridge_path(design: Design, penalty: Penalty, lams: Array) -> Solution:
     """The design has one target, or one for each of `lams`."""
 
     def fits(s: Spectrum) -> tuple[Array, Array]:
-        q, w = penalty.at(design, lams[:, None]), dot(s.coordinates(design), s.basis.T)
+        s = s.with_basis()
+        w = dot(s.coordinates(design), s.basis.T)
+        if isinstance(design, Factored) and not has_jax(w):  # where no column is dropped
+            return w, lams < 0
+        q = penalty.at(design, lams[:, None])
         if isinstance(design, Factored):
             return w, is_doubtful(s.system, q)
         # Solving again for what is left restores the digits of heavily penalised columns.
@@ -38,7 +42,7 @@ def solve_ridge_path(design: Design, penalty: Penalty, lams: Array) -> Solution:
     return Solution.exact(w, ruined * np.int32(Status.ILL_CONDITIONED), ruined | doubtful)
 
 
-solve_ridge = jax.custom_batching.custom_vmap(_directly)
+solve_ridge = jax.custom_batching.custom_vmap(solve_directly)
 
 
 @solve_ridge.def_vmap
@@ -49,5 +53,5 @@ def _share_the_matrix(count: int, batched: Any, *args: Any) -> tuple[Solution, A
         solution = solve_ridge_path(*args)
     else:
         size = count if is_shared and not lam else None
-        solution = map_batched(_directly, batched, args, size, entries=args[0].matrix.size)
+        solution = map_batched(solve_directly, batched, args, size, entries=args[0].matrix.size)
     return solution, jax.tree.map(lambda _: True, solution)

@@ -1,12 +1,11 @@
 """The steps of `active_set`, with residuals and factors that come from the rows."""
 
-import functools
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, column_squares, dot
+from jaxreg._core.arrays import Array, column_squares, dot, either
 from jaxreg._core.limits import limits
 from jaxreg._core.triangle import Orthogonal, Triangle, orthogonalise, relative_error, spanning
 from jaxreg._penalized.active_set import up_to_a_zero
@@ -115,7 +114,7 @@ def _by_steps(rows: Triangle, l1: Array, l2: Array, w: Array, kept: Array) -> Ro
             free=s.free & system.solved,
             stage=s.stage + 1,
         )
-        return jax.tree.map(functools.partial(jnp.where, s.stage == _STEPS), new, aside)
+        return either(s.stage == _STEPS, new, aside)
 
     start = RowFit(w, rows.y, 0 * w[0], 0 * w[0], jnp.bool_(False), jnp.int32(0))
     end = jax.lax.while_loop(

@@ -14,7 +14,7 @@ from jaxreg._core.arrays import Array
 from jaxreg._core.derivatives import nan_if
 from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.modes import Mode
-from jaxreg._core.status import Status, flag, worst
+from jaxreg._core.status import Converging, Status, flag, worst
 from jaxreg._core.traced import Traced, stand_in_for_closures, trace
 from jaxreg._penalized.arguments import MAX_ITER, TOL, read_limits
 from jaxreg._penalized.backtracking import minimise
@@ -23,7 +23,7 @@ from jaxreg._penalized.fixed_point import fixed_point
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
-class Minimum:
+class Minimum(Converging):
     """Where `proximal_gradient` ended.
 
     Attributes:
@@ -37,10 +37,6 @@ class Minimum:
     n_iter: Array
     step: Array
     status: Any
-
-    @property
-    def converged(self) -> Array:
-        return self.status == int(Status.OK)
 
 
 @on_any_mesh

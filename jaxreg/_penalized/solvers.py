@@ -5,9 +5,8 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve
 
-from jaxreg._core.arrays import Array, has_jax, namespace, take
+from jaxreg._core.arrays import Array, either, has_jax, namespace, take
 from jaxreg._core.batches import (
     batch_size,
     map_in_batches,
@@ -21,7 +20,7 @@ from jaxreg._core.platforms import CPU, platform
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Design, Factored, Products
 from jaxreg._core.status import Status
-from jaxreg._core.sweep import cholesky, most_inflation, restricted
+from jaxreg._core.sweep import cho_solve, cholesky, most_inflation, restricted
 from jaxreg._penalized import host_solvers
 from jaxreg._penalized.descent import descend
 from jaxreg._penalized.homotopy import follow, has_ties
@@ -87,7 +86,7 @@ def _by_cholesky(parts: tuple[Products, Array]) -> Array:
 
     @jax.checkpoint
     def fit(support: Array) -> Array:
-        return cho_solve((cholesky(restricted(xx, support)), True), xy * support)
+        return cho_solve(cholesky(restricted(xx, support)), xy * support)
 
     return map_in_batches(fit, supports, batch_size(xx.size))
 
@@ -159,7 +158,7 @@ def _l1_path(
 
     def one(lam: Array, wanted: Array, old: Solution, start: Array) -> Solution:
         new = _descend(model, penalty.at(design, lam), start, wanted)
-        return jax.tree.map(functools.partial(jnp.where, wanted), new, old)
+        return either(wanted, new, old)
 
     def in_turn(start: Array, point: tuple[Array, Array, Solution]) -> tuple[Array, Solution]:
         lam, wanted, old = point

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import jax.scipy.linalg
 import numpy as np
-import scipy.linalg
+from jax.scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
 from jaxreg._core.arrays import Array, column_squares, dot, has_jax, namespace, transposed
-from jaxreg._core.control import while_loop
+from jaxreg._core.control import require, while_loop
 from jaxreg._core.products import Design, Factored
 from jaxreg._core.sweep import most_inflation
 from jaxreg._penalized.dual import Dual
@@ -25,7 +25,7 @@ from jaxreg._penalized.model import Penalty
 
 
 class Spectrum(NamedTuple):
-    basis: Array
+    basis: Array  # for wide data, None until `with_basis`
     projection: Array  # takes Zᵀy, or for wide data y, to its coordinates at the shift
     rho: Array
     growth: Array  # of rounding error, in each direction
@@ -37,6 +37,13 @@ class Spectrum(NamedTuple):
     @property
     def diagonals(self) -> Array:
         return 1 - self.rho + self.ratios[:, None] * self.rho
+
+    def with_basis(self) -> "Spectrum":
+        """For wide data it is most of the work, and leave-one-out does without."""
+        if isinstance(system := self.system, Primal):
+            return self
+        basis, residuals = system.accurately(dot(system.rows.counted, self.projection))
+        return self._replace(basis=basis, fitted=dot(system.rows.Z, basis), residuals=residuals)
 
     def coordinates(self, design: Design) -> Array:
         """Of the fits, by penalty. The design has one target, or one for each penalty."""
@@ -60,24 +67,29 @@ def factorise_ridge(design: Design, penalty: Penalty, lam: Array) -> tuple[Prima
 
 def _decompose(system: Primal | Dual, l2: Array, ratios: Array) -> Spectrum:
     if isinstance(system, Primal):
-        linalg = jax.scipy.linalg if has_jax(l2) else scipy.linalg
-        eye = namespace(l2).diag(system.solved).astype(l2.dtype)
-        inverse = linalg.solve_triangular(system.root, eye, lower=True, check_finite=False)
+        inverse = _inverse(system.root) * system.solved
         rho, V = _eigh(dot(inverse * l2, inverse.T))
         basis = dot(transposed(inverse), V)
         return Spectrum(basis, basis, rho, column_squares(basis), ratios, system)
     # For wide data, ρ is also the share of each direction of y that stays in the residual.
     rho, Q = _eigh(system.unfitted())
-    basis, residuals = system.accurately(dot(system.rows.counted, Q))
     growth = rho * column_squares(system.K_root.T).mean()
-    return Spectrum(basis, Q, rho, growth, ratios, system, dot(system.rows.Z, basis), residuals)
+    return Spectrum(None, Q, rho, growth, ratios, system)
+
+
+def _inverse(root: Array) -> Array:
+    if not has_jax(root):
+        return lapack.dtrtri(root, lower=True)[0]
+    return solve_triangular(root, jnp.eye(len(root), dtype=root.dtype), lower=True)
 
 
 def _eigh(M: Array) -> tuple[Array, Array]:
     if has_jax(M):
         values, vectors = jnp.linalg.eigh(jnp.nan_to_num(M).T, symmetrize_input=False)
     else:
-        values, vectors = scipy.linalg.eigh(np.nan_to_num(M).T, driver="evd", check_finite=False)
+        require(np.isfinite(M).all())
+        values, vectors, failure = lapack.dsyevd(M.T, lower=True)
+        require(not failure)
     return values.clip(0, 1), vectors
 
 
@@ -105,7 +117,8 @@ def over_spectra(
         def merged(a: Array, b: Array) -> Array:
             return xp.where((left & settled).reshape(-1, *[1] * (a.ndim - 1)), a, b)
 
-        results, ruined = jax.tree.map(merged, (new, lost), (results or new, ruined))
+        results = new if results is None else jax.tree.map(merged, new, results)
+        ruined = merged(lost, ruined)
         left &= ~settled
         return results, left, ruined, xp.where(left, lams, 0).max()
 
@@ -119,13 +132,13 @@ def halving_lams(design: Design, penalty: Penalty) -> tuple[Array, Array, Array]
     """The least, largest and sum of the lams at which a column alone would shrink by half."""
     xp, counts = namespace(design, penalty), (penalty.l2 > 0) & (design.squares > 0)
     lams = xp.where(counts, 1 / xp.where(counts, penalty.l2, 1), 0)
-    extremes = xp.where(counts, lams, xp.inf).min(), lams.max(), lams.sum()
-    return jax.tree.map(lambda a: xp.where(counts.any(), a, 1), extremes)
+    extremes = xp.stack([xp.where(counts, lams, xp.inf).min(), lams.max(), lams.sum()])
+    least, most, total = xp.where(counts.any(), extremes, 1)
+    return least, most, total
 
 
 def _first_shift(design: Design, penalty: Penalty, lams: Array) -> Array:
     least, most, _ = halving_lams(design, penalty)
     xp = namespace(lams, least)
-    logs = xp.log(lams.clip(least, most))
-    rank, d = design.matrix.shape
-    return xp.nan_to_num(xp.exp((xp.nanmin(logs) + xp.nanmax(logs)) / 2) * d / rank, nan=1)
+    roots, (rank, d) = xp.fmin(xp.fmax(lams, least), most) ** 0.5, design.matrix.shape
+    return xp.fmin(roots.min() * roots.max() * (d / rank), xp.finfo(lams.dtype).max)

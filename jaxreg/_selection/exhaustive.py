@@ -1,13 +1,14 @@
 """Exhaustive search: the choice of route, and the settling of ties."""
 
 import dataclasses
+import functools
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, take
+from jaxreg._core.arrays import Array, either, take
 from jaxreg._core.meshes import WHOLE, in_parts, mesh_of
 from jaxreg._selection import all_subsets, small_subsets
 from jaxreg._selection.job import UNLIMITED, Found, Job, Report, Steps
@@ -23,6 +24,7 @@ def fastest_route(job: Job) -> ModuleType:
     return min(all_subsets, small_subsets, key=lambda route: route.cost(job))
 
 
+@functools.lru_cache
 def cost(job: Job, folds: int) -> float:
     """Rough nanoseconds on one CPU core."""
     return fastest_route(job).cost(job) * max(1, _COST_PER_FOLD * folds)
@@ -88,10 +90,10 @@ class Exhaustive:
         bounds = lists.scores[:, 0] + margins
         tied = (jnp.minimum(rivals, lists.scores[:, 1]) <= bounds).any()
         again = (stop == self._total(G)) & tied & ~old.second_round
-        lists = _where(old.second_round & (stop < self._total(G)), old.lists, lists)
+        lists = either(old.second_round & (stop < self._total(G)), old.lists, lists)
         going_on = old._replace(step=stop, leaders=leaders, lists=lists, margins=margins)
         restart = _State(jnp.int32(0), route.start(G, job), lists, margins, bounds, again)
-        return _where(again, restart, going_on)
+        return either(again, restart, going_on)
 
     def _free(self, G: Scored) -> Scored:
         return G if self.job.on_rows else free_part(G, self.job.units)
@@ -118,7 +120,3 @@ class Exhaustive:
 def enumerate_on_rows(G: Scored, whole: Any, job: Job) -> Found:
     solver = Exhaustive(job)
     return solver.report(G, solver.advance(G, solver.start(G, None), UNLIMITED)).found
-
-
-def _where(condition: Array, a: Any, b: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), a, b)

@@ -16,6 +16,8 @@ class Layout(NamedTuple):
 
 
 def read_layout(d: int, names: checks.Names, include: Any, exclude: Any, groups: Any) -> Layout:
+    if include is None and exclude is None and groups is None:
+        return Layout(np.arange(d, dtype=np.int32), Units(0, (1,) * d), 0)
     group = np.arange(d) if groups is None else read_groups(groups, d, names)[0]
     fixed, banned = (
         np.isin(group, group[positions(name, value, d, names)])

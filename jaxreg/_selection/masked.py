@@ -9,7 +9,7 @@ import numpy as np
 from jax.scipy.linalg import solve_triangular
 
 from jaxreg._core import checks
-from jaxreg._core.arrays import Array, has_jax, rounding, take
+from jaxreg._core.arrays import Array, has_jax, rounding, standard_error, take
 from jaxreg._core.batches import batch_size, map_in_batches
 from jaxreg._core.derivatives import nan_if, with_derivative_of
 from jaxreg._core.guard import augmented
@@ -31,7 +31,6 @@ from jaxreg._selection.scores import (
     is_on_rows,
     score_unit,
     scored_by,
-    standard_error,
     tie_margin,
 )
 
@@ -157,7 +156,7 @@ def _by_sweeps(G: Scored, whole: Array | None, columns: Array, counts: Array) ->
     margins = jax.vmap(margin)(jnp.arange(len(counts)))
     (w, rss, rank, inflation), se = fits.value, None
     if isinstance(fits, CrossValidation):
-        se, in_folds = standard_error(fits.along_held_out.rss), inflation.max(0)
+        se, in_folds = standard_error(fits.along_held_out.rss.T), inflation.max(0)
         first = take(fits.value, 0)
         w, rss, rank, inflation = first if whole is None else fit(whole)
         inflation = jnp.maximum(inflation, in_folds)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, namespace, rounding
+from jaxreg._core.arrays import Array, either, namespace, rounding
 from jaxreg._core.batches import vmap_in_batches
 from jaxreg._selection.job import UNLIMITED, Found, Job, Report, Solver
 from jaxreg._selection.scores import Scored, copies
@@ -45,7 +45,7 @@ class Plan:
         def search(G: Scored) -> Found:
             def next_pass(state: tuple[Found, Array, int]) -> tuple[Found, Array, int]:
                 earlier, wanted, passes = state
-                report = once(jax.tree.map(lambda a, b: jnp.where(passes, a, b), cautious(G), G))
+                report = once(either(passes, cautious(G), G))
                 doubtful = jnp.where(passes, wanted, report.doubtful)
                 return revised(earlier, report.found, wanted, doubtful), doubtful, passes + 1
 

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, dot, has_jax, namespace, numpy_or_jit, standard_error, take
+from jaxreg._core.arrays import Array, dot, namespace, numpy_or_jit, standard_error, take
 from jaxreg._core.data import Data
 from jaxreg._core.derivatives import nan_if
 from jaxreg._core.moments import Rows
@@ -123,5 +123,4 @@ def with_validation_se(selection: Selection, data: Data) -> Selection:
 def _se_of_mean(rows: Rows, x: Array, levels: Array, coefs: Array) -> Array:
     weight, total = rows.weights()
     errors = (dot(rows.X - x, coefs.T) + levels - rows.y[:, None]) ** 2
-    se = standard_error(errors.T * (weight / total), weight / total)
-    return jax.lax.stop_gradient(se) if has_jax(se) else se
+    return standard_error(errors.T * (weight / total), weight / total)

@@ -1,7 +1,6 @@
 """Running a search, on all rows and perhaps inside each fold, and fitting what it finds."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, take
+from jaxreg._core.arrays import Array, fixed, namespace, numpy_or_jit, standard_error, take
 from jaxreg._core.derivatives import with_derivative_of
 from jaxreg._core.guard import augmented
 from jaxreg._core.problem import Problems
@@ -22,7 +21,6 @@ from jaxreg._selection.scores import (
     Training,
     Validation,
     cross_products,
-    standard_error,
 )
 
 Search = Callable[[Scored, Array, Job], Found]
@@ -49,7 +47,7 @@ class Request:
 def arranged(problems: Problems, columns: Array, job: Job) -> tuple[Scored, Any]:
     """For scoring and for fitting, with the columns in the order of the job's units."""
     d = len(problems.whole.x_scale)
-    order = jnp.append(columns, d)
+    order = namespace(problems, columns).append(columns, d)
     if job.on_rows:
         G, whole = projections(problems)
         return G.map(lambda G: G.on(order)), whole.on(order)
@@ -59,17 +57,17 @@ def arranged(problems: Problems, columns: Array, job: Job) -> tuple[Scored, Any]
     return jax.tree.map(lambda M: M[..., order[:, None], order], both)
 
 
-@functools.partial(jax.jit, static_argnames="request")
-def rankings(problems: Problems, columns: Array, request: Request) -> tuple[Scored, Any]:
+@numpy_or_jit
+def rankings(problems: Problems, columns: Array, *, request: Request) -> tuple[Scored, Any]:
     """What each run of the search ranks by, and the rows it is for, along a leading axis.
 
     The first run gives the models. Any others repeat it inside the folds.
     """
-    G, whole = jax.lax.stop_gradient(arranged(problems, columns, request.job))
+    G, whole = fixed(arranged(problems, columns, request.job))
     if not request.by_training:
         return take((G, whole), None)
     parts = [take(whole, None), *[G.value] * isinstance(G, CrossValidation)]
-    wholes = jax.tree.map(lambda *a: jnp.concatenate(a), *parts)
+    wholes = jax.tree.map(lambda *a: namespace(*a).concatenate(a), *parts)
     return Training(wholes), wholes
 
 
@@ -77,7 +75,7 @@ def run_each(search: Search, problems: Problems, columns: Array, request: Reques
     def once(run: tuple[Scored, Any]) -> Found:
         return search(*run, request.job)
 
-    runs = rankings(problems, columns, request)
+    runs = rankings(problems, columns, request=request)
     return jax.lax.map(once, runs) if runs[1].shape[0] > 1 else take(once(take(runs, 0)), None)
 
 
@@ -141,7 +139,7 @@ def _fit_winners(G: Scored, whole: Array, job: Job, runs: Found) -> Models:
     models = _refit(Training(whole), None, job, first)
     return models._replace(
         scores=folds.scores.sum(0),
-        score_se=standard_error(folds.scores),
+        score_se=standard_error(folds.scores.T),
         margins=folds.margins.sum(0),
         errors=folds.errors.sum(0),
         least_rank=jnp.minimum(models.least_rank, folds.least_rank.min(0)),

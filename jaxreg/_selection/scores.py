@@ -102,11 +102,6 @@ def is_on_rows(G: Scored) -> bool:
     return isinstance(G.value, Projected)
 
 
-def standard_error(shares: Array) -> Array:
-    """Of a CV score, from what each fold adds to it. NaN for a single fold."""
-    return jax.lax.stop_gradient(shares).std(0, ddof=1) * len(shares) ** 0.5
-
-
 def scored_by(G: Scored) -> str:
     return {Training: "training", Validation: "validation"}.get(type(G), "cross-validation")
 

@@ -6,6 +6,9 @@ import numbers
 import warnings
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
+
 from jaxreg._core import checks
 from jaxreg._core.data import Data
 from jaxreg._core.meshes import on_any_mesh
@@ -14,6 +17,7 @@ from jaxreg._core.problem import Problems
 from jaxreg._core.reading import read_data
 from jaxreg._core.results import Selection
 from jaxreg._selection.backward import backward_search
+from jaxreg._selection.breadth_first import breadth_first
 from jaxreg._selection.forward import forward_search
 from jaxreg._selection.job import Found, Job
 from jaxreg._selection.layout import Layout, read_layout
@@ -109,13 +113,17 @@ def best_subset(
             'grad. Leave them out, or call best_subset outside; solver="swap" is always quick.'
         )
     must_prove = data.mode.on_host and solver != "swap" and time_limit is None
+    is_plain = data.mode.on_host and solver == "auto" and not (folds or progress)
+    if is_plain and (runs := breadth_first(problems, layout.columns, call.request)):
+        return call.run(problems, plan, runs)
     if checks.is_traced(problems) or (plan.is_short and not (progress and plan.stages)):
         return _warn_if_unproven(call.run(problems, plan), must_prove)
 
     supervisor = Supervisor(plan, math.inf if time_limit is None else time_limit, progress)
     try:
         with data.mode.scope():
-            supervisor.search(rankings(data.mode.cast(problems), layout.columns, call.request)[0])
+            G, _ = rankings(data.mode.cast(problems), layout.columns, request=call.request)
+            supervisor.search(jax.tree.map(jnp.asarray, G))
     except KeyboardInterrupt as stop:
         runs, vars(stop)["selection"] = supervisor.best_so_far(), None
         with contextlib.suppress(ValueError):  # which must not take the place of the interrupt

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._core.arrays import Array, dot, numpy_or_jit, take
+from jaxreg._core.arrays import Array, dot, has_jax, numpy_or_jit, take
 from jaxreg._core.batches import batch_size, map_in_batches
 from jaxreg._core.data import Data
 from jaxreg._core.folds import PADDING
@@ -13,7 +13,7 @@ from jaxreg._core.moments import Rows
 from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.results import Fit
 from jaxreg._core.triangle import Triangle
-from jaxreg._penalized.fitting import fit_kernel, over_targets
+from jaxreg._penalized.fitting import fit_kernel, fit_problem, over_targets
 from jaxreg._penalized.model import Model
 
 
@@ -25,6 +25,9 @@ def fit_folds(
     problems: Problems, model: Model, lam: Array, starts: Array | None
 ) -> tuple[Array, Array]:
     """The coefficients by fold, and the worst status of each target."""
+    if not has_jax(problems):
+        fits = problems.map_folds(lambda train, _: fit_problem(train, model, lam))
+        return fits.coef, fits.status.max(0)
     if problems.train is None or not problems.train.weight.ndim:
         fit = fit_kernel(problems.train or problems.whole, model, lam, take(starts, 0))
         return fit.coef[None], fit.status

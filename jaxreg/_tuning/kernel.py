@@ -1,20 +1,21 @@
-"""The whole of `tune` as one device call: a grid, descent from its best point, and the fit."""
+"""The three kernels of `tune`: a grid, descent from its best point, and the fit."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.arrays import Array, fixed, namespace
 from jaxreg._core.derivatives import nan_if
 from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.products import Factored
-from jaxreg._core.status import Status
+from jaxreg._core.results import Anchor, Fit
+from jaxreg._core.status import Status, worst
 from jaxreg._penalized.arguments import LEAVE_ONE_OUT
 from jaxreg._penalized.choice import score_grid
-from jaxreg._penalized.fitting import fit_kernel
+from jaxreg._penalized.fitting import fit_problem
 from jaxreg._penalized.grid import Grid
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.spectrum import halving_lams
@@ -37,22 +38,36 @@ class Plan(NamedTuple):
     max_steps: int
 
 
+class Start(NamedTuple):
+    lam: Array
+    status: Array
+
+
 @jax.jit(static_argnames="plan")
-def tune_kernel(
+def best_of_grid(problems: Problems, model: Model, grid: Grid, *, plan: Plan) -> Start:
+    problems, model, grid = fixed((problems, model, grid))
+    lams = _starts(grid, problems.whole, model)
+    found = score_grid(problems, model, lams, plan.scored_by, plan.per_target, plan.fit_intercept)
+    return Start(found.lam, found.status)
+
+
+@jax.jit(static_argnames="plan")
+def descend_from(
     problems: Problems,
     model: Model,
-    grid: Grid,
     rtol: Array,
     *,
+    start: Start,
     blocks: Blocks | None,
     group: Array | None,
     plan: Plan,
 ) -> Tuned:
-    """The parameters are log(lam / its start): a row for each loss, and a column for each group."""
+    """All but the fit.
+
+    The parameters are log(lam / its start): a row for each loss, and a column for each group.
+    """
+    problems, model, start, blocks = jax.lax.stop_gradient((problems, model, start, blocks))
     whole = problems.whole
-    problems, fixed, grid, blocks = jax.lax.stop_gradient((problems, model, grid, blocks))
-    lams = _starts(grid, problems.whole, fixed)
-    start = score_grid(problems, fixed, lams, plan.scored_by, plan.per_target, plan.fit_intercept)
 
     def group_lams(params: Array) -> Array:
         values = start.lam.reshape(-1, 1) * jnp.exp(params)
@@ -60,7 +75,7 @@ def tune_kernel(
         return values[..., 0] if group is None else values
 
     def evaluate(params: Array, coefs: Array | None) -> tuple[Array, Array | None]:
-        penalty = _split(fixed, group_lams(params), group)
+        penalty = _split(model, group_lams(params), group)
         if plan.scored_by == LEAVE_ONE_OUT:
             losses, status = left_out_loss(problems, *penalty, plan.fit_intercept)
         else:
@@ -73,10 +88,10 @@ def tune_kernel(
         losses = nan_if(status != Status.OK, losses)
         return losses if plan.per_target else losses.mean()[None], coefs
 
-    zeros = jnp.zeros((start.lam.size, plan.group_count), lams.dtype)
+    zeros = jnp.zeros((start.lam.size, plan.group_count), start.lam.dtype)
     shape = *by_fold(problems.train or whole).y_scale.shape, len(whole.x_scale)
-    warm_starts = None if model.kind == "ridge" else jnp.zeros(shape, lams.dtype)
-    variance = problems.whole.y_scale**2 / problems.whole.weight
+    warm_starts = None if model.kind == "ridge" else jnp.zeros(shape, zeros.dtype)
+    variance = whole.y_scale**2 / whole.weight
     variance = variance if plan.per_target else variance.mean()
     run = descend(evaluate, zeros, warm_starts, plan.optimizer, plan.max_steps, rtol, variance)
 
@@ -87,20 +102,28 @@ def tune_kernel(
     status = jnp.where(is_lost, cause, ~is_settled * jnp.int32(Status.NOT_CONVERGED))
 
     best = jnp.where(is_lost, jnp.nan, group_lams(run.best).T).T
-    fit = fit_kernel(whole, *_split(model, best, group))
-    fit = dataclasses.replace(fit, status=jnp.where(is_lost, status, fit.status))
     by_column = best[..., group] if group is not None else best[:, None] if best.ndim else best
-    lam = _times(by_column, fixed.factor)
+    lam = _times(by_column, model.factor)
     return Tuned(
-        status=jnp.maximum(status, fit.status),
-        anchor=fit.anchor,
+        status=status,
+        anchor=cast(Anchor, None),
         lam=lam[None] if whole.y_scale.ndim and lam.ndim == 1 else lam,
         loss=jnp.where(is_lost, jnp.nan, loss),
-        fit=fit,
+        fit=cast(Fit, None),
         history=History(group_lams(run.params), run.losses.reshape(-1, *loss.shape)),
         n_steps=run.count - 1,
         group_lams=best,
         scored_by=plan.scored_by,
+    )
+
+
+@jax.jit
+def with_fit(problem: Problem, model: Model, *, tuned: Tuned, group: Array | None) -> Tuned:
+    xp, fit = namespace(problem), fit_problem(problem, *_split(model, tuned.group_lams, group))
+    status = xp.where(tuned.status > Status.NOT_CONVERGED, tuned.status, fit.status)
+    fit = dataclasses.replace(fit, status=status)
+    return dataclasses.replace(
+        tuned, status=worst(tuned.status, status), anchor=fit.anchor, fit=fit
     )
 
 
@@ -118,7 +141,7 @@ def _starts(grid: Grid, problem: Problem, model: Model) -> Array:
         one = problem.first_target()
         fall = (1e-4 * halving_lams(one.products, model.penalty(one))[0] / lams[-1]).clip(fall, 1)
     lower = fall ** np.linspace(0, 1, grid.count // 2 + 1, dtype=lams.dtype)[1:]
-    return jnp.append(lams, lams[-1] * lower)
+    return namespace(lams).append(lams, lams[-1] * lower)
 
 
 def _split(model: Model, group_lams: Array, group: Array | None) -> tuple[Model, Array]:
@@ -126,12 +149,12 @@ def _split(model: Model, group_lams: Array, group: Array | None) -> tuple[Model,
     if group is None:
         return model, group_lams
     factor = _times(group_lams[..., group], model.factor)
-    return dataclasses.replace(model, factor=factor), jnp.ones((), factor.dtype)
+    return dataclasses.replace(model, factor=factor), np.ones((), factor.dtype)
 
 
 def _times(lam: Array, factor: Array | None) -> Array:
     """A factor of 0 or inf holds at any `lam`."""
     if factor is None:
         return lam
-    is_fixed = (factor == 0) | (factor == jnp.inf)
-    return jnp.where(is_fixed, factor, lam * jnp.where(is_fixed, 1, factor))
+    xp, is_fixed = namespace(lam, factor), (factor == 0) | (factor == np.inf)
+    return xp.where(is_fixed, factor, lam * xp.where(is_fixed, 1, factor))

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
 from jaxreg._core.arrays import Array, has_jax, numpy_or_jit
+from jaxreg._core.data import Data
 from jaxreg._core.derivatives import nan_if
 from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.modes import Outcome
@@ -16,9 +17,9 @@ from jaxreg._core.problem import Problems
 from jaxreg._core.reading import lists_folds
 from jaxreg._core.results import Fit
 from jaxreg._core.sparse import is_sparse
-from jaxreg._core.status import Status
-from jaxreg._penalized import arguments
-from jaxreg._penalized.fits import elastic_net, lasso, ridge
+from jaxreg._core.status import Status, worst
+from jaxreg._penalized import arguments, host
+from jaxreg._penalized.fits import elastic_net, fit_data, lasso, ridge
 from jaxreg._penalized.grid import Grid
 from jaxreg._penalized.model import Model
 from jaxreg._tuning.errors import (
@@ -101,17 +102,28 @@ def validation_loss(
     if isinstance(held_out, Moments) or is_sparse(held_out.X):
         found = data.mode.call(_from_products, data.problems("scores"), model, lam)
         return data.mode.checked(found).value
+    if data.mode.on_host and data.folds is None:
+        return _of_one_fit(data, model, lam)
     # Rows spare the held-out cross-products, but a new number of them compiles.
     problems = data.problems("fits", keep_validation_rows=has_jax(data.validation))
-    fits = data.mode.checked(data.mode.call(_fit_folds, problems, model, lam))
+    fits = data.mode.checked(host.run(data, _fit_folds, problems, model, lam))
     return _mean_error(held_out_blocks(data, problems), fits)
+
+
+@np.errstate(all="ignore")
+def _of_one_fit(data: Data, model: Model, lam: Array) -> Array:
+    (X, y, weight), fit = data.validation, fit_data(data._replace(validation=None), model, lam)
+    loss = np.average((y - fit.predict(X)) ** 2, 0, weight).mean()
+    if not np.isfinite(loss):
+        raise ValueError(Status.BAD_DATA.message)
+    return loss
 
 
 @jax.jit
 def _fit_folds(problems: Problems, model: Model, lam: Array) -> Outcome:
     assert problems.test is not None
     coefs, status = fit_folds(problems, model, lam, None)
-    return Outcome(jnp.maximum(status, problems.test.status()).max(), coefs)
+    return Outcome(worst(status, problems.test.status()).max(), coefs)
 
 
 @jax.jit

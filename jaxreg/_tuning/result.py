@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import jax
 
+from jaxreg._core import tables
 from jaxreg._core.arrays import Array
-from jaxreg._core.display import Line, Row, shortened, span
 from jaxreg._core.results import Fit, Result
-from jaxreg._core.status import Status
+from jaxreg._core.status import Converging
 
 
 class History(NamedTuple):
@@ -26,7 +26,7 @@ class History(NamedTuple):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Tuned(Result):
+class Tuned(Result, Converging):
     """The penalties of least held-out loss among those that `tune` tried.
 
     Attributes:
@@ -52,20 +52,7 @@ class Tuned(Result):
     scored_by: str = dataclasses.field(metadata={"static": True})
     groups: tuple[Hashable, ...] | None = dataclasses.field(default=None, metadata={"static": True})
 
-    @property
-    def converged(self) -> Array:
-        return self.status == int(Status.OK)
-
     def predict(self, X: Any) -> Array:
         return self.fit.predict(X)
 
-    def _lines(self) -> list[Line]:
-        title = (
-            f"Tuned: {self.scored_by} MSE {self.loss.mean():.6g}, "
-            f"from {self.history.losses[0].mean():.6g} in {self.n_steps} steps"
-        )
-        if self.groups is None:
-            return [title, f"lam {span(self.group_lams)}", *self.fit._lines()]
-        by_group = zip(self.groups, self.group_lams.T, strict=True)
-        table = [Row((f"lam {span(lams)}", f" for {label}")) for label, lams in by_group]
-        return [title, *shortened(table), *self.fit._lines()]
+    _lines = tables.of_tuned

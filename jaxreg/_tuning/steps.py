@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from jaxreg._core.arrays import Array
 
@@ -14,20 +13,23 @@ _FURTHEST = 30.0  # from the start, in log lam
 _CALM_STEPS = 4
 
 
-def _start_signs(params: Array) -> tuple[Array, Array]:
-    return jnp.full_like(params, _FIRST_STEP), jnp.zeros_like(params)
+class _Rprop:
+    """A step grows while its slope keeps its sign, and halves when that turns.
+
+    Kinks and the scale of the loss do not matter to it. `optax.rprop` takes each step a call late.
+    """
+
+    def init(self, params: Array) -> tuple[Array, Array]:
+        return jnp.full_like(params, _FIRST_STEP), jnp.zeros_like(params)
+
+    def update(self, slopes: Array, state: Any, params: Any, **_: Any) -> tuple[Array, Any]:
+        (length, before), signs = state, jnp.sign(slopes)
+        length *= jnp.where(signs * before < 0, 0.5, jnp.where(signs * before > 0, _GROWTH, 1))
+        length = jnp.minimum(length, _LONGEST_STEP)
+        return -signs * length, (length, jnp.where(signs * before < 0, 0, signs))
 
 
-def _follow_signs(slopes: Array, state: Any, params: Any = None) -> tuple[Array, Any]:
-    (length, before), signs = state, jnp.sign(slopes)
-    length *= jnp.where(signs * before < 0, 0.5, jnp.where(signs * before > 0, _GROWTH, 1))
-    length = jnp.minimum(length, _LONGEST_STEP)
-    return -signs * length, (length, jnp.where(signs * before < 0, 0, signs))
-
-
-# Rprop: a step grows while its slope keeps its sign, and halves when that turns. Kinks and the
-# scale of the loss do not matter to it. `optax.rprop` applies each step one call late.
-RPROP = optax.GradientTransformation(_start_signs, _follow_signs)
+RPROP = _Rprop()
 
 
 class Descent(NamedTuple):
@@ -81,7 +83,10 @@ def descend(
     `evaluate(params, memory)` gives the losses, and a memory for the next call. `variance` is
     that of the target behind each loss.
     """
-    optimizer = optax.with_extra_args_support(optimizer)
+    if optimizer is not RPROP:
+        import optax  # late, as it is a quarter of the time of importing jaxreg
+
+        optimizer = optax.with_extra_args_support(optimizer)
 
     def step(state: tuple) -> tuple:
         run, params, memory, optimizer_state = state

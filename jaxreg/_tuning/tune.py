@@ -12,10 +12,10 @@ from jaxreg._core.groups import read_groups
 from jaxreg._core.meshes import on_any_mesh
 from jaxreg._core.results import Fit
 from jaxreg._core.source import Source
-from jaxreg._penalized import arguments
+from jaxreg._penalized import arguments, host
 from jaxreg._penalized.grid import read_grid
 from jaxreg._tuning.errors import held_out_blocks
-from jaxreg._tuning.kernel import Plan, tune_kernel
+from jaxreg._tuning.kernel import Plan, best_of_grid, descend_from, with_fit
 from jaxreg._tuning.loss import read_model
 from jaxreg._tuning.result import Tuned
 from jaxreg._tuning.steps import RPROP
@@ -99,8 +99,10 @@ def tune(
     needs_rows = isinstance(problems.whole.source, Source) and problems.folds is not None
     blocks = held_out_blocks(data, problems) if needs_rows else None
     plan = Plan(scored_by, per_target, data.fit_intercept, group_count, optimizer, max_steps)
-    tuned = data.run(
-        tune_kernel, problems, model, grid, rtol, blocks=blocks, group=group, plan=plan
-    )
+    in_numpy = host.takes_scores(data, problems.whole, model)
+    start = host.run(data, best_of_grid, problems, model, grid, in_numpy=in_numpy, plan=plan)
+    parts = {"start": start, "blocks": blocks, "group": group, "plan": plan}
+    tuned = data.mode.call(descend_from, problems, model, rtol, **parts)
+    tuned = data.finished(host.run(data, with_fit, problems.whole, model, tuned=tuned, group=group))
     history = take(tuned.history, slice(tuned.n_steps + 1)) if data.mode.on_host else tuned.history
     return dataclasses.replace(tuned, fit=data.finished(tuned.fit), history=history, groups=labels)
