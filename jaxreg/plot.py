@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from jaxreg import CrossValidated, Path, Selection, Tuned
-from jaxreg._core.frames import by_name
+from jaxreg._core.inputs.frames import by_name
 from jaxreg._core.tables import CRITERIA_SHOWN
 
 __all__ = ["cv", "path", "scores", "supports", "tuning"]

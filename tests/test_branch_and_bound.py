@@ -11,9 +11,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxreg
 from bench import numpy_baseline as baseline
 from bench.problems import make
-from jaxreg._core.platforms import CPU
-from jaxreg._selection import crew, relaxation, supervision
-from jaxreg._selection.branch_and_bound import BranchAndBound
+from jaxreg._core.backend.platforms import CPU
+from jaxreg._selection.planning import crew, supervision
+from jaxreg._selection.pruning import relaxation
+from jaxreg._selection.pruning.branch_and_bound import BranchAndBound
 from jaxreg._selection.units import Units
 from tests.plain_controls import assert_equals_plain_controls
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxreg
 from bench import numpy_baseline as baseline
-from jaxreg._selection import all_subsets, exhaustive, partial_subsets, small_subsets
+from jaxreg._selection.enumeration import all_subsets, exhaustive, partial_subsets, small_subsets
 from tests.helpers import HARD, SCORES, SEARCHES, D, arguments, problem
 from tests.plain_controls import assert_equals_plain_controls, shortlists
 

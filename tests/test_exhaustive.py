@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxreg
 from bench import numpy_baseline as baseline
 from bench.problems import make
-from jaxreg._selection import all_subsets, exhaustive, partial_subsets, small_subsets
+from jaxreg._selection.enumeration import all_subsets, exhaustive, partial_subsets, small_subsets
 from jaxreg._selection.job import Job
 from jaxreg._selection.units import Units
 from tests.helpers import HARD, SCORES, arguments, assert_equals_plain_loop, problem

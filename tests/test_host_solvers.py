@@ -29,6 +29,10 @@ CALLS = {
     "ridge_path": jaxreg.ridge_path,
     "ridge_cv": jaxreg.ridge_cv,
     "leave-one-out": partial(jaxreg.ridge_cv, cv="loo"),
+    "loss by folds": partial(jaxreg.validation_loss, jaxreg.lasso, 3.0, cv=3),
+    "loss on rows": lambda X, y, **options: jaxreg.validation_loss(
+        jaxreg.ridge, 3.0, X, y, validation=(X[:9] + 1, y[:9], np.arange(9)), **options
+    ),
 }
 
 
@@ -37,9 +41,8 @@ def data(shape, seed=0, rho=0.7):
     return X * np.linspace(0.5, 4, shape[1]) + 3, y + 5
 
 
-@pytest.mark.parametrize(
-    ("name", "shape"), [*((name, TALL) for name in CALLS), *((n, WIDE) for n in list(CALLS)[:8])]
-)
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("shape", [TALL, WIDE])
 @pytest.mark.parametrize("has_options", [False, True])
 def test_a_first_call_compiles_nothing(name, shape, has_options, caplog):
     X, y = data(shape)
@@ -52,9 +55,11 @@ def test_a_first_call_compiles_nothing(name, shape, has_options, caplog):
     assert all(a.dtype == np.float64 for a in floats)
 
 
-@pytest.mark.parametrize("name", CALLS)
-def test_numpy_and_the_kernel_agree(name, x64):
-    X, y = data(TALL)
+@pytest.mark.parametrize(
+    ("name", "shape"), [*((name, TALL) for name in CALLS), *((n, WIDE) for n in list(CALLS)[8:11])]
+)
+def test_numpy_and_the_kernel_agree(name, shape, x64):
+    X, y = data(shape)
     ours, compiled = CALLS[name](X, y), CALLS[name](jnp.asarray(X), jnp.asarray(y))
     leaves = (jax.tree.leaves_with_path(result) for result in (ours, compiled))
     for (path, a), (_, b) in zip(*leaves, strict=True):
@@ -77,6 +82,18 @@ def test_fits_from_any_start_close_their_gaps(shape, ratio, seed):
         again = jaxreg.elastic_net(X, y, share * top, ratio, init=init)
         assert_array_equal(again.coef != 0, fit.coef != 0)
         assert_allclose(again.coef, fit.coef, atol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [TALL, (45, 30), (90, 40)])
+@pytest.mark.parametrize("ratio", [0.999, 0.5])
+@pytest.mark.parametrize("rho", [0, 0.9, 0.998])
+def test_paths_solved_all_at_once_close_their_gaps(shape, ratio, rho):
+    X, y = data(shape, 1, rho)
+    path = jaxreg.elastic_net_path(X, y, l1_ratio=ratio, n_lams=40, lam_min_ratio=1e-5)
+    assert not path.coefs[0].any()
+    for lam, coef in zip(path.lams, path.coefs, strict=True):
+        assert objective_and_gap(X, y, lam, coef, ratio)[1] < 1e-9
+        assert_array_equal(coef != 0, jaxreg.elastic_net(X, y, lam, ratio).coef != 0)
 
 
 @pytest.mark.parametrize("offset", [0, 20, 1e7])

@@ -15,7 +15,7 @@ import jaxreg
 from bench import numpy_baseline as baseline
 from jaxreg import Status
 from jaxreg._core.products import Products
-from jaxreg._penalized.homotopy import follow
+from jaxreg._penalized.l1.homotopy import follow
 from tests.helpers import HARD
 from tests.plain_penalized import (
     RATIOS,

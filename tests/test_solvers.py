@@ -10,9 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jaxreg
 from bench import numpy_baseline as baseline
 from bench.problems import make
-from jaxreg._selection import solvers, supervision
-from jaxreg._selection.crew import Crew
 from jaxreg._selection.job import Job
+from jaxreg._selection.planning import solvers, supervision
+from jaxreg._selection.planning.crew import Crew
 from jaxreg._selection.units import Units
 from tests.helpers import HARD, SCORES, D, arguments, problem
 

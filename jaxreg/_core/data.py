@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._core import checks
-from jaxreg._core.arrays import Array, has_jax, numpy_or_jit, stacked, take
-from jaxreg._core.folds import Folds
-from jaxreg._core.host_guard import IsFaint, Purpose, are_enough, with_triangles_if_needed
-from jaxreg._core.meshes import mesh_of
+from jaxreg._core.backend.arrays import Array, has_jax, numpy_or_jit, stacked, take
+from jaxreg._core.backend.meshes import mesh_of
+from jaxreg._core.backend.platforms import platform
+from jaxreg._core.guard.of_moments import without_rows
+from jaxreg._core.guard.on_host import IsFaint, Purpose, are_enough, with_triangles_if_needed
+from jaxreg._core.inputs import checks
+from jaxreg._core.inputs.folds import Folds
 from jaxreg._core.modes import Mode
 from jaxreg._core.moments import Moments, Rows, moments
-from jaxreg._core.moments_guard import without_rows
-from jaxreg._core.platforms import platform
 from jaxreg._core.problem import (
     Problem,
     Problems,
@@ -26,7 +26,7 @@ from jaxreg._core.problem import (
     split_moments,
 )
 from jaxreg._core.products import Factored
-from jaxreg._core.source import Centres, Source
+from jaxreg._core.rows.source import Centres, Source
 from jaxreg._core.unscaled import unscaled_problem
 
 

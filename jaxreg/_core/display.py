@@ -4,7 +4,7 @@ import html
 import itertools
 from typing import TypeAlias, TypeVar
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.backend.arrays import Array
 
 MOST_LINES = 24
 

@@ -13,10 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core import meshes
-from jaxreg._core.arrays import Array, has_jax
-from jaxreg._core.control import attempted
-from jaxreg._core.folds import Folds
+from jaxreg._core.backend import meshes
+from jaxreg._core.backend.arrays import Array, has_jax
+from jaxreg._core.backend.control import attempted
+from jaxreg._core.inputs.folds import Folds
 from jaxreg._core.products import Factored
 from jaxreg._core.status import ConvergenceWarning, Status
 

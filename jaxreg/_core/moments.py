@@ -10,8 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core import checks
-from jaxreg._core.arrays import (
+from jaxreg._core.backend.arrays import (
     Array,
     column_squares,
     has_jax,
@@ -20,12 +19,13 @@ from jaxreg._core.arrays import (
     stacked,
     take,
 )
-from jaxreg._core.batches import vmap_in_batches_unless_differentiated
-from jaxreg._core.folds import PADDING
-from jaxreg._core.meshes import on_any_mesh
+from jaxreg._core.backend.batches import vmap_in_batches_unless_differentiated
+from jaxreg._core.backend.meshes import on_any_mesh
+from jaxreg._core.inputs import checks
+from jaxreg._core.inputs.folds import PADDING
+from jaxreg._core.inputs.sparse import cross_products, is_sparse, without_offsets
 from jaxreg._core.products import Products, by_target
 from jaxreg._core.row_sums import row_at, sum_over_rows, sums_about, threads_for
-from jaxreg._core.sparse import cross_products, is_sparse, without_offsets
 
 _SAMPLED_ROWS = 64
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._core.arrays import (
+from jaxreg._core.backend.arrays import (
     Array,
     column_squares,
     dot,
@@ -17,9 +17,9 @@ from jaxreg._core.arrays import (
     stacked,
     take,
 )
-from jaxreg._core.derivatives import nan_if
-from jaxreg._core.folds import Folds
-from jaxreg._core.meshes import WHOLE
+from jaxreg._core.backend.derivatives import nan_if
+from jaxreg._core.backend.meshes import WHOLE
+from jaxreg._core.inputs.folds import Folds
 from jaxreg._core.moments import (
     Mean,
     Moments,
@@ -32,9 +32,9 @@ from jaxreg._core.moments import (
 )
 from jaxreg._core.products import Factored, Weightless, by_target
 from jaxreg._core.results import Anchor
-from jaxreg._core.source import Centres, Source
+from jaxreg._core.rows.source import Centres, Source
+from jaxreg._core.rows.triangle import Operator, Triangle
 from jaxreg._core.status import Status, flag
-from jaxreg._core.triangle import Operator, Triangle
 
 
 class Problem(NamedTuple):

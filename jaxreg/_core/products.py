@@ -8,7 +8,15 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from jaxreg._core.arrays import Array, column_squares, dot, has_jax, namespace, outer, transposed
+from jaxreg._core.backend.arrays import (
+    Array,
+    column_squares,
+    dot,
+    has_jax,
+    namespace,
+    outer,
+    transposed,
+)
 from jaxreg._core.row_sums import sum_over_rows
 
 _MOST_PADDED = 2**23  # entries, past which a copy would matter

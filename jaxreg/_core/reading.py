@@ -9,8 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg._core import checks, sparse
-from jaxreg._core.arrays import (
+from jaxreg._core.backend.arrays import (
     Array,
     has_jax,
     is_wide_integer,
@@ -20,7 +19,8 @@ from jaxreg._core.arrays import (
     stacked,
 )
 from jaxreg._core.data import Data
-from jaxreg._core.folds import Folds, make_folds
+from jaxreg._core.inputs import checks, sparse
+from jaxreg._core.inputs.folds import Folds, make_folds
 from jaxreg._core.modes import Mode
 from jaxreg._core.moments import Mean, Moments, Rows, alike, check_targets, moments
 from jaxreg._core.row_sums import row_at

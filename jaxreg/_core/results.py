@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._core import checks, sparse, tables
-from jaxreg._core.arrays import Array, dot, minus, namespace
+from jaxreg._core import tables
+from jaxreg._core.backend.arrays import Array, dot, minus, namespace
+from jaxreg._core.backend.meshes import on_any_mesh
 from jaxreg._core.display import Line, as_html, as_text
-from jaxreg._core.meshes import on_any_mesh
+from jaxreg._core.inputs import checks, sparse
 from jaxreg._core.modes import Mode
 from jaxreg._core.status import Converging, Status
 

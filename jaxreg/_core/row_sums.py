@@ -14,8 +14,8 @@ import numpy as np
 from scipy.linalg import blas
 from threadpoolctl import ThreadpoolController
 
-from jaxreg._core.arrays import Array, dot, has_jax
-from jaxreg._core.meshes import mesh_of
+from jaxreg._core.backend.arrays import Array, dot, has_jax
+from jaxreg._core.backend.meshes import mesh_of
 
 # The multiplications that make BLAS's threads worth waking. They then spin for 50 ms on the cores
 # that XLA needs, which halves the speed of a solver of many targets.

@@ -5,7 +5,7 @@ import functools
 
 import numpy as np
 
-from jaxreg._core.arrays import Array, namespace
+from jaxreg._core.backend.arrays import Array, namespace
 
 
 class ConvergenceWarning(UserWarning):

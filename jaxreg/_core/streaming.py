@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jaxreg._core.meshes import on_any_mesh
+from jaxreg._core.backend.meshes import on_any_mesh
 from jaxreg._core.moments import Moments
 from jaxreg._core.reading import read_moments
 

@@ -7,7 +7,15 @@ import jax.numpy as jnp
 import jax.scipy.linalg
 from scipy.linalg import lapack
 
-from jaxreg._core.arrays import Array, computed_once, dot, has_jax, namespace, outer, rounding
+from jaxreg._core.backend.arrays import (
+    Array,
+    computed_once,
+    dot,
+    has_jax,
+    namespace,
+    outer,
+    rounding,
+)
 
 
 class Swept(NamedTuple):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.backend.arrays import Array
 from jaxreg._core.display import MOST_LINES, Header, Line, Row, shortened, span
 
 _MOST_NAMES = 12

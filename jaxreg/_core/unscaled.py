@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._core.arrays import Array, column_squares, outer
+from jaxreg._core.backend.arrays import Array, column_squares, outer
 from jaxreg._core.moments import Mean, Rows, centre, weighted_squares
 from jaxreg._core.problem import Problem, frame_of
 from jaxreg._core.products import Factored

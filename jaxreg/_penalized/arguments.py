@@ -5,15 +5,15 @@ from typing import Any, get_args
 
 import numpy as np
 
-from jaxreg._core import checks, sparse
-from jaxreg._core.arrays import Array, has_jax
+from jaxreg._core.backend.arrays import Array, has_jax
 from jaxreg._core.data import Data
-from jaxreg._core.frames import by_name
-from jaxreg._core.host_guard import IsFaint
+from jaxreg._core.guard.on_host import IsFaint
+from jaxreg._core.inputs import checks, sparse
+from jaxreg._core.inputs.frames import by_name
 from jaxreg._core.problem import Problems
 from jaxreg._core.reading import holds_moments, lists_folds, names_of, read_data
+from jaxreg._penalized.l1.working_sets import capacity
 from jaxreg._penalized.model import Model, Solver
-from jaxreg._penalized.working_sets import capacity
 
 TOL, MAX_ITER = 1e-10, 100_000
 LEAVE_ONE_OUT = "leave-one-out"

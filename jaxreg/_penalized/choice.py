@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, fixed, namespace, standard_error
-from jaxreg._core.derivatives import nan_if
-from jaxreg._core.meshes import WHOLE, in_parts
+from jaxreg._core.backend.arrays import Array, fixed, namespace, standard_error
+from jaxreg._core.backend.derivatives import nan_if
+from jaxreg._core.backend.meshes import WHOLE, in_parts
 from jaxreg._core.problem import Problems
 from jaxreg._core.results import CrossValidated
 from jaxreg._core.status import Status, worst

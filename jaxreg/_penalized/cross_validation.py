@@ -3,8 +3,8 @@
 import dataclasses
 from typing import Any
 
-from jaxreg._core import checks
-from jaxreg._core.meshes import on_any_mesh
+from jaxreg._core.backend.meshes import on_any_mesh
+from jaxreg._core.inputs import checks
 from jaxreg._core.results import CrossValidated
 from jaxreg._penalized import arguments, host
 from jaxreg._penalized.arguments import LEAVE_ONE_OUT, MAX_ITER, TOL

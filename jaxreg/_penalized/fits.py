@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from jaxreg._core import checks
-from jaxreg._core.arrays import Array
+from jaxreg._core.backend.arrays import Array
+from jaxreg._core.backend.meshes import on_any_mesh
 from jaxreg._core.data import Data
-from jaxreg._core.meshes import on_any_mesh
+from jaxreg._core.inputs import checks
 from jaxreg._core.results import Fit
-from jaxreg._penalized import arguments, host, host_ridge
+from jaxreg._penalized import arguments, host
 from jaxreg._penalized.arguments import MAX_ITER, TOL
 from jaxreg._penalized.fitting import fit_kernel
 from jaxreg._penalized.grid import Grid
+from jaxreg._penalized.l2 import host_ridge
 from jaxreg._penalized.model import Model, Solver
 
 

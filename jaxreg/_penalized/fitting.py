@@ -7,8 +7,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, namespace
-from jaxreg._core.meshes import WHOLE, in_parts
+from jaxreg._core.backend.arrays import Array, namespace
+from jaxreg._core.backend.meshes import WHOLE, in_parts
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Fit
 from jaxreg._core.status import worst

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core import checks
-from jaxreg._core.arrays import Array, fixed, has_jax, namespace
-from jaxreg._core.batches import only_if
-from jaxreg._core.derivatives import nan_if, with_derivative_of
-from jaxreg._core.host_guard import IsFaint
-from jaxreg._core.meshes import on_any_mesh
+from jaxreg._core.backend.arrays import Array, fixed, has_jax, namespace
+from jaxreg._core.backend.batches import only_if
+from jaxreg._core.backend.derivatives import nan_if, with_derivative_of
+from jaxreg._core.backend.meshes import on_any_mesh
+from jaxreg._core.guard.on_host import IsFaint
+from jaxreg._core.inputs import checks
 from jaxreg._core.modes import Outcome
 from jaxreg._core.problem import Problem
 from jaxreg._core.reading import read_data
@@ -21,12 +21,12 @@ from jaxreg._penalized import arguments
 from jaxreg._penalized.fitting import over_targets
 from jaxreg._penalized.host import run
 from jaxreg._penalized.implicit import all_correlations
+from jaxreg._penalized.l1.working_sets import capacity
+from jaxreg._penalized.l2.spectrum import halving_lams
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.polish import correlations_by_rows
 from jaxreg._penalized.quadratic import slack
 from jaxreg._penalized.solvers import least_squares
-from jaxreg._penalized.spectrum import halving_lams
-from jaxreg._penalized.working_sets import capacity
 
 _FAINT = 1e-7  # an l2 under which rounding error has a say in how dependent columns share weight
 _LEAST_L1_RATIO = 1e-3  # for the top of a grid, which would otherwise go to inf

@@ -6,19 +6,19 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, namespace, standard_error, take
-from jaxreg._core.batches import batch_size, map_in_batches, only_if, sum_in_batches
-from jaxreg._core.guard import columns_have_gap, fits_closely, is_close
-from jaxreg._core.limits import limits
+from jaxreg._core.backend.arrays import Array, namespace, standard_error, take
+from jaxreg._core.backend.batches import batch_size, map_in_batches, only_if, sum_in_batches
+from jaxreg._core.guard.gaps import columns_have_gap, fits_closely, is_close
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Factored
+from jaxreg._core.rows.limits import limits
+from jaxreg._core.rows.triangle import Orthogonal, deflated, orthogonalise
 from jaxreg._core.status import Status
-from jaxreg._core.triangle import Orthogonal, deflated, orthogonalise
-from jaxreg._penalized.leave_one_out import left_out_errors, room_of_rows
+from jaxreg._penalized.l2.leave_one_out import left_out_errors, room_of_rows
+from jaxreg._penalized.l2.spectrum import Spectrum, over_spectra
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.row_steps import minimise
 from jaxreg._penalized.solvers import solve_path
-from jaxreg._penalized.spectrum import Spectrum, over_spectra
 
 
 class Errors(NamedTuple):

@@ -5,20 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._core.arrays import Array, take
-from jaxreg._core.control import attempted, require
-from jaxreg._core.guard import exceeds, is_close
-from jaxreg._core.limits import limits
+from jaxreg._core.backend.arrays import Array, take
+from jaxreg._core.backend.control import attempted, require
+from jaxreg._core.guard.gaps import exceeds, is_close
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Factored, Products
+from jaxreg._core.rows.limits import limits
 from jaxreg._core.unscaled import Unscaled
-from jaxreg._penalized.heavy_ball import ROUGH_STEPS, rough_start
-from jaxreg._penalized.host_systems import matrix_on
+from jaxreg._penalized.l1.heavy_ball import ROUGH_STEPS, rough_start
+from jaxreg._penalized.l1.pivoting import Method, Point, all_at_once, along, pivot
+from jaxreg._penalized.l1.working_sets import capacity
+from jaxreg._penalized.l2.ridge import solve_directly, solve_ridge_path
 from jaxreg._penalized.model import Model
-from jaxreg._penalized.pivoting import Method, Point, all_at_once, along, pivot
 from jaxreg._penalized.quadratic import Quadratic, Solution
-from jaxreg._penalized.ridge import solve_directly, solve_ridge_path
-from jaxreg._penalized.working_sets import capacity
+from jaxreg._penalized.systems.host_systems import matrix_on
 
 _MOST_ROUNDS, _FIRST_SET = 100, 48
 

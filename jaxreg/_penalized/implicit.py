@@ -7,17 +7,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, dot
-from jaxreg._core.batches import map_batched, only_if, vmap_in_batches
+from jaxreg._core.backend.arrays import Array, dot
+from jaxreg._core.backend.batches import map_batched, only_if, vmap_in_batches
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Design, Products
-from jaxreg._penalized.dual import Dual
-from jaxreg._penalized.linear import Primal, factorise
+from jaxreg._penalized.l2.ridge import solve_ridge
+from jaxreg._penalized.l2.spectrum import factorise_ridge
 from jaxreg._penalized.model import Penalty
 from jaxreg._penalized.polish import solve_by_rows
 from jaxreg._penalized.quadratic import Quadratic
-from jaxreg._penalized.ridge import solve_ridge
-from jaxreg._penalized.spectrum import factorise_ridge
+from jaxreg._penalized.systems.dual import Dual
+from jaxreg._penalized.systems.linear import Primal, factorise
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(5,))

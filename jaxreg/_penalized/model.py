@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import jax
 
-from jaxreg._core.arrays import Array, namespace, safe_sqrt
+from jaxreg._core.backend.arrays import Array, namespace, safe_sqrt
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Design
 from jaxreg._core.status import Status, flag, worst

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core import checks
-from jaxreg._core.arrays import Array
-from jaxreg._core.meshes import on_any_mesh
+from jaxreg._core.backend.arrays import Array
+from jaxreg._core.backend.meshes import on_any_mesh
+from jaxreg._core.inputs import checks
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Path
 from jaxreg._core.status import Status, worst

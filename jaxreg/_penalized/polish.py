@@ -6,14 +6,14 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, dot, largest
-from jaxreg._core.batches import batch_size, map_in_batches, only_if, vmap_in_batches
-from jaxreg._core.guard import columns_have_gap, exceeds, is_close
-from jaxreg._core.limits import limits
+from jaxreg._core.backend.arrays import Array, dot, largest
+from jaxreg._core.backend.batches import batch_size, map_in_batches, only_if, vmap_in_batches
+from jaxreg._core.guard.gaps import columns_have_gap, exceeds, is_close
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Factored
+from jaxreg._core.rows.limits import limits
+from jaxreg._core.rows.triangle import Orthogonal, Triangle, deflated, orthogonalise, thresholds
 from jaxreg._core.status import Status, flag
-from jaxreg._core.triangle import Orthogonal, Triangle, deflated, orthogonalise, thresholds
 from jaxreg._penalized.model import Penalty
 from jaxreg._penalized.quadratic import Quadratic, Solution
 from jaxreg._penalized.row_steps import minimise, solve_on_rows

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core import checks
-from jaxreg._core.arrays import Array, either, has_jax, namespace, numpy_or_jit
+from jaxreg._core.backend.arrays import Array, either, has_jax, namespace, numpy_or_jit
+from jaxreg._core.inputs import checks
 from jaxreg._core.modes import Mode
 
 STEPS_PER_CHECK = 10

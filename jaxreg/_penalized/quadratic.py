@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._core.arrays import Array, namespace
+from jaxreg._core.backend.arrays import Array, namespace
 from jaxreg._core.products import Design, Products
 from jaxreg._core.status import Status
 from jaxreg._penalized.proximal import shrink

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, column_squares, dot, either
-from jaxreg._core.limits import limits
-from jaxreg._core.triangle import Orthogonal, Triangle, orthogonalise, relative_error, spanning
-from jaxreg._penalized.active_set import up_to_a_zero
+from jaxreg._core.backend.arrays import Array, column_squares, dot, either
+from jaxreg._core.rows.limits import limits
+from jaxreg._core.rows.triangle import Orthogonal, Triangle, orthogonalise, relative_error, spanning
+from jaxreg._penalized.l1.active_set import up_to_a_zero
 from jaxreg._penalized.quadratic import LEFT_OUT
 
 _CORRECTIONS = 7  # each gains the digits that the condition number leaves

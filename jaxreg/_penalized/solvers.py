@@ -6,31 +6,31 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, either, has_jax, namespace, take
-from jaxreg._core.batches import (
+from jaxreg._core.backend.arrays import Array, either, has_jax, namespace, take
+from jaxreg._core.backend.batches import (
     batch_size,
     map_in_batches,
     only_if,
     vmap_in_batches,
     vmap_in_batches_unless_differentiated,
 )
-from jaxreg._core.guard import exceeds
-from jaxreg._core.limits import limits
-from jaxreg._core.platforms import CPU, platform
+from jaxreg._core.backend.platforms import CPU, platform
+from jaxreg._core.guard.gaps import exceeds
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Design, Factored, Products
+from jaxreg._core.rows.limits import limits
 from jaxreg._core.status import Status
 from jaxreg._core.sweep import cho_solve, cholesky, most_inflation, restricted
 from jaxreg._penalized import host_solvers
-from jaxreg._penalized.descent import descend
-from jaxreg._penalized.homotopy import follow, has_ties
 from jaxreg._penalized.implicit import optimum_of
+from jaxreg._penalized.l1.descent import descend
+from jaxreg._penalized.l1.homotopy import follow, has_ties
+from jaxreg._penalized.l1.pivoting import along
+from jaxreg._penalized.l1.working_sets import descend_wide, follow_wide
+from jaxreg._penalized.l2.ridge import solve_ridge, solve_ridge_path
 from jaxreg._penalized.model import Model, Penalty
-from jaxreg._penalized.pivoting import along
 from jaxreg._penalized.polish import polish
 from jaxreg._penalized.quadratic import Quadratic, Solution
-from jaxreg._penalized.ridge import solve_ridge, solve_ridge_path
-from jaxreg._penalized.working_sets import descend_wide, follow_wide
 
 
 def solve(

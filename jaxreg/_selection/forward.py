@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array
-from jaxreg._core.projection import Projected
+from jaxreg._core.backend.arrays import Array
+from jaxreg._core.rows.projection import Projected
 from jaxreg._core.sweep import Deferred, inverse, lowered
 from jaxreg._selection.job import Found, Job, Path
 from jaxreg._selection.ranking import among, first_few, first_of_least

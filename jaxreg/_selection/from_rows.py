@@ -6,15 +6,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, column_squares, largest, rounding
-from jaxreg._core.batches import only_if, vmap_in_batches
-from jaxreg._core.guard import augmented, damped_inverse, has_gap
-from jaxreg._core.limits import limits
+from jaxreg._core.backend.arrays import Array, column_squares, largest, rounding
+from jaxreg._core.backend.batches import only_if, vmap_in_batches
+from jaxreg._core.guard.gaps import augmented, damped_inverse, has_gap
 from jaxreg._core.problem import Problem, Problems
-from jaxreg._core.projection import Projected
+from jaxreg._core.rows.limits import limits
+from jaxreg._core.rows.projection import Projected
+from jaxreg._core.rows.triangle import Triangle, thresholds
 from jaxreg._core.status import Status
 from jaxreg._core.sweep import restricted
-from jaxreg._core.triangle import Triangle, thresholds
 from jaxreg._selection.scores import (
     CrossValidation,
     Scored,

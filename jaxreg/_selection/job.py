@@ -7,7 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.backend.arrays import Array
 from jaxreg._selection.scores import Scored, widest_margin
 from jaxreg._selection.units import Units
 

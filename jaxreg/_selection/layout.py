@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxreg._core import checks
-from jaxreg._core.groups import positions, read_groups
+from jaxreg._core.inputs import checks
+from jaxreg._core.inputs.groups import positions, read_groups
 from jaxreg._selection.units import Units
 
 

@@ -8,17 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 
-from jaxreg._core import checks
-from jaxreg._core.arrays import Array, has_jax, rounding, standard_error, take
-from jaxreg._core.batches import batch_size, map_in_batches
-from jaxreg._core.derivatives import nan_if, with_derivative_of
-from jaxreg._core.guard import augmented
-from jaxreg._core.limits import limits
-from jaxreg._core.meshes import on_any_mesh
+from jaxreg._core.backend.arrays import Array, has_jax, rounding, standard_error, take
+from jaxreg._core.backend.batches import batch_size, map_in_batches
+from jaxreg._core.backend.derivatives import nan_if, with_derivative_of
+from jaxreg._core.backend.meshes import on_any_mesh
+from jaxreg._core.guard.gaps import augmented
+from jaxreg._core.inputs import checks
 from jaxreg._core.problem import Problems
-from jaxreg._core.projection import Projected
 from jaxreg._core.reading import read_data
 from jaxreg._core.results import SubsetFits
+from jaxreg._core.rows.limits import limits
+from jaxreg._core.rows.projection import Projected
 from jaxreg._core.status import Status, flag, worst
 from jaxreg._core.sweep import Deferred, cholesky, independent, most_inflation, restricted
 from jaxreg._selection.from_rows import again_if, projections

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.backend.arrays import Array
 
 
 def comes_first(mask: Array, other: Array) -> Array:

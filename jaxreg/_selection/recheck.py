@@ -5,10 +5,10 @@ import functools
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array
-from jaxreg._core.guard import is_close
-from jaxreg._core.limits import limits
+from jaxreg._core.backend.arrays import Array
+from jaxreg._core.guard.gaps import is_close
 from jaxreg._core.problem import Problems
+from jaxreg._core.rows.limits import limits
 from jaxreg._selection.from_rows import again_if, can_rank
 from jaxreg._selection.job import Found
 from jaxreg._selection.runs import Request, Search, Table, run_each, tabulate

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, dot, namespace, numpy_or_jit, standard_error, take
+from jaxreg._core.backend.arrays import Array, dot, namespace, numpy_or_jit, standard_error, take
+from jaxreg._core.backend.derivatives import nan_if
 from jaxreg._core.data import Data
-from jaxreg._core.derivatives import nan_if
 from jaxreg._core.moments import Rows
 from jaxreg._core.problem import Problems
 from jaxreg._core.results import Selection

@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, fixed, namespace, numpy_or_jit, standard_error, take
-from jaxreg._core.derivatives import with_derivative_of
-from jaxreg._core.guard import augmented
+from jaxreg._core.backend.arrays import Array, fixed, namespace, numpy_or_jit, standard_error, take
+from jaxreg._core.backend.derivatives import with_derivative_of
+from jaxreg._core.guard.gaps import augmented
 from jaxreg._core.problem import Problems
 from jaxreg._selection.from_rows import projections
 from jaxreg._selection.job import Found, Job

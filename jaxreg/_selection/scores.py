@@ -12,10 +12,10 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array, rounding, take
-from jaxreg._core.guard import augmented
+from jaxreg._core.backend.arrays import Array, rounding, take
+from jaxreg._core.guard.gaps import augmented
 from jaxreg._core.problem import Problem, Problems
-from jaxreg._core.projection import Projected
+from jaxreg._core.rows.projection import Projected
 from jaxreg._core.status import worst
 
 

@@ -9,24 +9,24 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core import checks
+from jaxreg._core.backend.meshes import on_any_mesh
 from jaxreg._core.data import Data
-from jaxreg._core.meshes import on_any_mesh
+from jaxreg._core.inputs import checks
 from jaxreg._core.modes import depth_in_package
 from jaxreg._core.problem import Problems
 from jaxreg._core.reading import read_data
 from jaxreg._core.results import Selection
 from jaxreg._selection.backward import backward_search
-from jaxreg._selection.breadth_first import breadth_first
 from jaxreg._selection.forward import forward_search
 from jaxreg._selection.job import Found, Job
 from jaxreg._selection.layout import Layout, read_layout
-from jaxreg._selection.plan import Plan
+from jaxreg._selection.planning.plan import Plan
+from jaxreg._selection.planning.solvers import SOLVERS, make_plan, search_on_rows
+from jaxreg._selection.planning.supervision import Supervisor
+from jaxreg._selection.pruning.breadth_first import breadth_first
 from jaxreg._selection.report import select, with_validation_se
 from jaxreg._selection.runs import Request, Search, rankings
 from jaxreg._selection.sizes import largest_size, read_criterion
-from jaxreg._selection.solvers import SOLVERS, make_plan, search_on_rows
-from jaxreg._selection.supervision import Supervisor
 
 _MOST_TOP = 100
 

@@ -6,9 +6,9 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core import checks
-from jaxreg._core.arrays import Array
+from jaxreg._core.backend.arrays import Array
 from jaxreg._core.data import Data
+from jaxreg._core.inputs import checks
 from jaxreg._selection.job import Job
 from jaxreg._selection.layout import Layout
 from jaxreg._selection.masked import Models

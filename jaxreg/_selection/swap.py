@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.backend.arrays import Array
 from jaxreg._core.sweep import Swept, sweep_all
 from jaxreg._selection.job import Found, Job, Report
 from jaxreg._selection.ranking import among, first_few, first_of_least

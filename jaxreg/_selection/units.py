@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, dot
+from jaxreg._core.backend.arrays import Array, dot
 from jaxreg._core.sweep import inverse
 
 

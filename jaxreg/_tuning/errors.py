@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxreg._core.arrays import Array, dot, has_jax, numpy_or_jit, take
-from jaxreg._core.batches import batch_size, map_in_batches
+from jaxreg._core.backend.arrays import Array, dot, has_jax, numpy_or_jit, take
+from jaxreg._core.backend.batches import batch_size, map_in_batches
 from jaxreg._core.data import Data
-from jaxreg._core.folds import PADDING
+from jaxreg._core.inputs.folds import PADDING
 from jaxreg._core.moments import Rows
 from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.results import Fit
-from jaxreg._core.triangle import Triangle
+from jaxreg._core.rows.triangle import Triangle
 from jaxreg._penalized.fitting import fit_kernel, fit_problem, over_targets
 from jaxreg._penalized.model import Model
 

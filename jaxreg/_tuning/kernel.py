@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.arrays import Array, fixed, namespace
-from jaxreg._core.derivatives import nan_if
+from jaxreg._core.backend.arrays import Array, fixed, namespace
+from jaxreg._core.backend.derivatives import nan_if
 from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.products import Factored
 from jaxreg._core.results import Anchor, Fit
@@ -17,8 +17,8 @@ from jaxreg._penalized.arguments import LEAVE_ONE_OUT
 from jaxreg._penalized.choice import score_grid
 from jaxreg._penalized.fitting import fit_problem
 from jaxreg._penalized.grid import Grid
+from jaxreg._penalized.l2.spectrum import halving_lams
 from jaxreg._penalized.model import Model
-from jaxreg._penalized.spectrum import halving_lams
 from jaxreg._tuning.errors import Blocks, by_fold, errors_of_problems, errors_of_rows, fit_folds
 from jaxreg._tuning.leave_one_out import left_out_loss
 from jaxreg._tuning.result import History, Tuned

@@ -7,19 +7,19 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
-from jaxreg._core.arrays import Array, column_squares, dot
-from jaxreg._core.batches import batch_size, map_batched, only_if
-from jaxreg._core.derivatives import nan_if, with_derivative_of
-from jaxreg._core.guard import exceeds
-from jaxreg._core.limits import limits
+from jaxreg._core.backend.arrays import Array, column_squares, dot
+from jaxreg._core.backend.batches import batch_size, map_batched, only_if
+from jaxreg._core.backend.derivatives import nan_if, with_derivative_of
+from jaxreg._core.guard.gaps import exceeds
 from jaxreg._core.problem import Problem, Problems
+from jaxreg._core.rows.limits import limits
 from jaxreg._core.status import Status, flag, worst
 from jaxreg._core.sweep import cholesky
-from jaxreg._penalized.dual import Dual
 from jaxreg._penalized.held_out import leave_one_out_errors, needs_rows
-from jaxreg._penalized.linear import Primal, factorise
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.quadratic import Quadratic
+from jaxreg._penalized.systems.dual import Dual
+from jaxreg._penalized.systems.linear import Primal, factorise
 
 _AGREEMENT = 1e-2
 

@@ -7,16 +7,16 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxreg._core.arrays import Array, has_jax, numpy_or_jit
+from jaxreg._core.backend.arrays import Array, has_jax, numpy_or_jit
+from jaxreg._core.backend.derivatives import nan_if
+from jaxreg._core.backend.meshes import on_any_mesh
 from jaxreg._core.data import Data
-from jaxreg._core.derivatives import nan_if
-from jaxreg._core.meshes import on_any_mesh
+from jaxreg._core.inputs.sparse import is_sparse
 from jaxreg._core.modes import Outcome
 from jaxreg._core.moments import Moments
 from jaxreg._core.problem import Problems
 from jaxreg._core.reading import lists_folds
 from jaxreg._core.results import Fit
-from jaxreg._core.sparse import is_sparse
 from jaxreg._core.status import Status, worst
 from jaxreg._penalized import arguments, host
 from jaxreg._penalized.fits import elastic_net, fit_data, lasso, ridge

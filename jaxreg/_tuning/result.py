@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import jax
 
 from jaxreg._core import tables
-from jaxreg._core.arrays import Array
+from jaxreg._core.backend.arrays import Array
 from jaxreg._core.results import Fit, Result
 from jaxreg._core.status import Converging
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.arrays import Array
+from jaxreg._core.backend.arrays import Array
 
 _FIRST_STEP, _LONGEST_STEP, _GROWTH = 0.3, 2.0, 1.5
 _FURTHEST = 30.0  # from the start, in log lam

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._core import checks
-from jaxreg._core.arrays import take
-from jaxreg._core.groups import read_groups
-from jaxreg._core.meshes import on_any_mesh
+from jaxreg._core.backend.arrays import take
+from jaxreg._core.backend.meshes import on_any_mesh
+from jaxreg._core.inputs import checks
+from jaxreg._core.inputs.groups import read_groups
 from jaxreg._core.results import Fit
-from jaxreg._core.source import Source
+from jaxreg._core.rows.source import Source
 from jaxreg._penalized import arguments, host
 from jaxreg._penalized.grid import read_grid
 from jaxreg._tuning.errors import held_out_blocks

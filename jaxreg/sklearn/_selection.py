@@ -9,7 +9,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 import jaxreg
-from jaxreg._core.checks import Named, column_names
+from jaxreg._core.inputs.checks import Named, column_names
 from jaxreg.sklearn._common import read_rows, split
 
 

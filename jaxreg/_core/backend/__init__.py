@@ -1,0 +1,1 @@
+"""How code runs: in NumPy or JAX, in batches, on a mesh, and under differentiation."""

@@ -1,0 +1,1 @@
+"""Whether cross-products have the digits for a problem."""

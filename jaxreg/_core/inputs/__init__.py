@@ -1,0 +1,1 @@
+"""What users pass, checked: arrays, frames, sparse matrices, folds and groups."""

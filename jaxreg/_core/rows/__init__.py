@@ -1,0 +1,1 @@
+"""Least squares from the rows, for where cross-products lack the digits."""

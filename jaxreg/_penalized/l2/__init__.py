@@ -1,0 +1,1 @@
+"""Ridge: one solve, or one decomposition for many penalties."""

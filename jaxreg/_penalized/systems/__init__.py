@@ -1,0 +1,1 @@
+"""The linear systems of a penalised problem: primal, dual, and in NumPy."""

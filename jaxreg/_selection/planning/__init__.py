@@ -1,0 +1,1 @@
+"""Which solvers `best_subset` runs, and running them from the host."""

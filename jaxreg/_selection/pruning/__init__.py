@@ -1,0 +1,1 @@
+"""Proving the best subsets by bounds on training error."""
