@@ -19,18 +19,6 @@ from tests.helpers import N, problem
 X, y = (a[:N] for a in problem(0))
 
 
-@pytest.fixture
-def as_on_a_gpu(monkeypatch):
-    """Its routes and block sizes, but for batched LAPACK, which may deadlock a CPU."""
-
-    def switch():
-        monkeypatch.setattr(platforms, "CPU", platforms.ACCELERATOR._replace(batches_lapack=False))
-        jax.clear_caches()
-
-    yield switch
-    jax.clear_caches()
-
-
 def assert_stays_on_the_device_at_full_precision(f, *args):
     """Its derivative holds the call itself. Tracing it shows that it reads no value on the host."""
     text = jax.jit(jax.value_and_grad(lambda args: f(*args).sum())).lower(args).as_text()
@@ -81,8 +69,7 @@ def test_no_tf32_and_no_host_on_the_other_routes(name):
         lambda X, y: jaxreg.forward_selection([jaxreg.moments(X, y)] * 2).at(2).predict(X),
     ],
 )
-def test_an_eager_call_does_not_wait_for_a_gpu(call, monkeypatch, as_on_a_gpu):
-    as_on_a_gpu()
+def test_an_eager_call_does_not_wait_for_the_device(call, monkeypatch):
     data = jnp.asarray(X), jnp.asarray(y)
     waits = []
     own = type(data[0])._value
@@ -92,6 +79,18 @@ def test_an_eager_call_does_not_wait_for_a_gpu(call, monkeypatch, as_on_a_gpu):
     assert not waits
     float(data[1][0])
     assert waits
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """Its routes and block sizes, but for batched LAPACK, which may deadlock a CPU."""
+
+    def switch():
+        monkeypatch.setattr(platforms, "CPU", platforms.ACCELERATOR._replace(batches_lapack=False))
+        jax.clear_caches()
+
+    yield switch
+    jax.clear_caches()
 
 
 def test_the_routes_of_a_gpu_give_the_answers_of_a_cpu(as_on_a_gpu):

@@ -8,10 +8,8 @@ import jax
 import numpy as np
 
 from jaxreg._core.backend.arrays import Array, has_jax, numpy_or_jit, stacked, take
-from jaxreg._core.backend.meshes import mesh_of
-from jaxreg._core.backend.platforms import platform
 from jaxreg._core.guard.of_moments import without_rows
-from jaxreg._core.guard.on_host import IsFaint, Purpose, are_enough, with_triangles_if_needed
+from jaxreg._core.guard.on_host import IsFaint, Purpose, with_triangles_if_needed
 from jaxreg._core.inputs import checks
 from jaxreg._core.inputs.folds import Folds
 from jaxreg._core.modes import Mode
@@ -65,16 +63,10 @@ class Data(NamedTuple):
         """With sources for those that may need their rows."""
         if isinstance(self.rows, Moments):
             return without_rows(problems, purpose=purpose, dtype=self.mode.dtype)
-        needs = self.mode.dtype, purpose, is_faint
         if not self.is_wide and not has_jax(problems):
+            needs = self.mode.dtype, purpose, is_faint
             return with_triangles_if_needed(self._with_sources(problems), *needs) or problems
-        sourced = self._with_sources(problems)
-        is_enough = (
-            not self.is_wide
-            and _is_at_hand(sourced)
-            and are_enough(jax.tree.map(np.asarray, sourced), *needs)
-        )
-        problems = problems if is_enough else sourced
+        problems = self._with_sources(problems)
         if self.origin is None:
             return problems
         whole = problems.whole
@@ -121,11 +113,6 @@ class Data(NamedTuple):
         """A bad value reaches its column's scale, so sound data needs no pass to look for one."""
         if not has_jax(problem.x_scale) and not np.isfinite(problem.x_scale).all():
             checks.finite("X", getattr(self.rows, "X", 0))
-
-
-def _is_at_hand(problems: Problems) -> bool:
-    """Can NumPy read them where they are?"""
-    return platform().shares_memory and not checks.is_traced(problems) and not mesh_of(problems)
 
 
 def _factored_folds(rows: Rows, folds: Folds, *options: bool) -> tuple[Problem, Problem]:

@@ -20,7 +20,6 @@ class Platform(NamedTuple):
     follows_kinks: bool  # of a tall LASSO path, one by one; or else FISTA takes all points at once
     threads: int  # among which the host shares a search, as a step keeps only one core busy
     keeps_barriers: bool  # when it fuses, as a GPU does, which waits for the host at a `cond`
-    shares_memory: bool  # with NumPy, which can then guard its arrays with no copy
     training_tree: Tree
     held_out_tree: Tree
 
@@ -31,7 +30,6 @@ CPU = Platform(
     follows_kinks=True,
     threads=min(os.cpu_count() or 1, 8),
     keeps_barriers=False,
-    shares_memory=True,
     training_tree=Tree(path=8, fan=0, unrolled=6),
     held_out_tree=Tree(path=8, fan=0, unrolled=4),
 )
@@ -41,7 +39,6 @@ ACCELERATOR = Platform(
     follows_kinks=False,
     threads=1,
     keeps_barriers=True,
-    shares_memory=False,
     training_tree=Tree(path=6, fan=4, unrolled=6),
     held_out_tree=Tree(path=3, fan=4, unrolled=4),
 )

@@ -1,4 +1,4 @@
-"""The guard for data that NumPy can read. It runs first, so that sound data compiles less."""
+"""The guard for NumPy data, which runs before any kernel, so that sound data compiles no more."""
 
 import functools
 from collections.abc import Callable
@@ -26,7 +26,9 @@ def with_triangles_if_needed(
 ) -> Problems | None:
     """From NumPy data. Sound problems then need no sources, and the others see few rows."""
     whole, train, test, folds = problems
-    if are_enough(problems, dtype, purpose, is_faint):
+    if not all(np.isfinite(p.x_scale).all() and p.weight.all() for p in problems[:3] if p):
+        return None
+    if _are_enough(problems, dtype, purpose, is_faint):
         return None
 
     def compressed(problem: Problem) -> Problem:
@@ -38,13 +40,9 @@ def with_triangles_if_needed(
     return Problems(whole, train and whole, test and compressed(test))
 
 
-@np.errstate(all="ignore")
-def are_enough(
+def _are_enough(
     problems: Problems, dtype: np.dtype, purpose: Purpose, is_faint: IsFaint | None
 ) -> bool:
-    """Are the cross-products? They are for bad data, which the kernel reports."""
-    if not all(np.isfinite(p.x_scale).all() and p.weight.all() for p in problems[:3] if p):
-        return True
     whole, least = problems.whole, limits(np.empty(0, dtype)).fits
     with_y = purpose != "fits" and not whole.y_scale.ndim
 
