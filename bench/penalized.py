@@ -8,7 +8,7 @@ import numpy as np
 
 import jaxreg
 from bench import numpy_baseline as baseline
-from bench import peers
+from bench import peers, timing
 from bench.problems import make, many_targets
 from bench.timing import warm
 from bench.workloads import BATCHED, LOOP, Workload
@@ -26,7 +26,10 @@ def coef_difference(ours, theirs):
 
 
 def l1_job(name, ours, rivals, problems, allowed, target, ratio=1):
-    """`problems` are (X, y, lam). A rival gets the loosest tolerance that reaches `allowed`."""
+    """`problems` are (X, y, lam). A rival gets the loosest tolerance that reaches `allowed`.
+
+    One that is already very slow is let off at a looser one, which only flatters it.
+    """
 
     def measures(answer):
         coefs = _coefs(answer).reshape(len(problems), -1)
@@ -39,7 +42,7 @@ def l1_job(name, ours, rivals, problems, allowed, target, ratio=1):
 
     def tightened(rival, _):
         for tol in np.geomspace(0.5, 0.5e-12, 13) * allowed:
-            if gap((run := rival(tol)).answer) <= allowed:
+            if gap((run := rival(tol)).answer) <= allowed or run.seconds > 25 * timing.BUDGET:
                 break
         return run
 

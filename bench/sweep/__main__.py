@@ -1,6 +1,7 @@
 """Time every function and estimator beside its fastest peer, and list the cases worst first."""
 
 import argparse
+import csv
 import multiprocessing
 import secrets
 import sys
@@ -37,6 +38,21 @@ class Row(NamedTuple):
         return f"{self.case!s:52}{times}{self.difference:9.0e}{verdict}"
 
 
+def read_table(file):
+    _, *lines = csv.reader(file.read_text().splitlines())
+    return [
+        Row(Case(*c[:4]), *map(float, c[4:8]), c[8] == "True", float(c[9]), c[10]) for c in lines
+    ]
+
+
+def write_table(file, rows):
+    with file.open("w") as out:
+        table = csv.writer(out, lineterminator="\n")
+        table.writerow([*Case._fields, "first_s", "warm_s", "peak_mib", *Row._fields[4:]])
+        for case, *cells in sorted(rows, key=lambda row: row.ratio):
+            table.writerow([*case, *(f"{c:.3g}" if isinstance(c, float) else c for c in cells)])
+
+
 def rival_runs(job, answer):
     for name, rival in job.rivals.items():
         try:
@@ -61,9 +77,9 @@ def measure(chosen, seed, folder):
         if runs := rivals[case[1:3]]:
             differences = {name: job.difference(ours.answer, r.answer) for name, r in runs.items()}
             name = min(runs, key=lambda n: (differences[n] > job.tolerance, runs[n].seconds))
-            verdict = differences[name], differences[name] <= job.tolerance
+            verdict = float(differences[name]), bool(differences[name] <= job.tolerance)
             ratio = runs[name].seconds / ours.seconds
-            yield Row(case, first, ours.seconds, peak, *verdict, ratio, name)
+            yield Row(case, first, ours.seconds, float(peak), *verdict, ratio, name)
 
 
 def _mean(rows):
@@ -73,7 +89,7 @@ def _mean(rows):
 def summarise(rows):
     print(HEADER, *sorted(rows, key=lambda row: row.ratio), "", sep="\n")
     for field in "family", "interface":
-        for label in dict.fromkeys(getattr(row.case, field) for row in rows):
+        for label in sorted({getattr(row.case, field) for row in rows}):
             own = [row for row in rows if getattr(row.case, field) == label]
             own = [row for row in own if field == "family" or row.case.family != "no peer"] or own
             firsts = [row.first for row in own]
@@ -89,7 +105,7 @@ def draw(rows, file):
 
     families = [name for name in FAMILIES if name != "no peer"]
     _, ax = plt.subplots(figsize=(7.5, 4), layout="constrained")
-    interfaces = list(dict.fromkeys(row.case.interface for row in rows))
+    interfaces = sorted({row.case.interface for row in rows}, key=str.lower)
     for i, interface in enumerate(interfaces):
         own = [r for r in rows if r.case.interface == interface and r.case.family in families]
         heights = [families.index(r.case.family) + 0.7 * (i / len(interfaces) - 0.5) for r in own]
@@ -108,15 +124,19 @@ def main():
     parser.add_argument("--seed", type=int, default=secrets.randbelow(10**6))
     parser.add_argument("--data", type=Path, help="with hitters.csv, diabetes64.csv, eyedata.csv")
     parser.add_argument("--plot", type=Path, help="a file for a picture of the ratios")
+    parser.add_argument("--table", type=Path, help="a CSV file, whose other cases are kept")
     arguments = parser.parse_args()
     chosen = [c for c in cases(arguments.data) if all(word in str(c) for word in arguments.only)]
     if not chosen:
         parser.error("no case has all of those words in its name")
-    timing.BUDGET, rows = BUDGET, []
+    timing.BUDGET, table = BUDGET, arguments.table
+    rows = read_table(table) if table and table.exists() else []
     print(f"Seed {arguments.seed}. A ratio is the peer's time over ours, for one problem.")
-    for row in measure(chosen, arguments.seed, arguments.data):
-        print(row, file=sys.stderr, flush=True)
-        rows.append(row)
+    for new in measure(chosen, arguments.seed, arguments.data):
+        print(new, file=sys.stderr, flush=True)
+        rows = [*(row for row in rows if row.case != new.case), new]
+        if table:
+            write_table(table, rows)
     summarise(rows)
     if arguments.plot:
         draw(rows, arguments.plot)
