@@ -133,3 +133,24 @@ def test_the_elastic_net_shares_weight_among_duplicates_or_refuses():
     assert_allclose(fit(1e-16).coef[:3], [0.5, 0.5, 1], 1e-10)
     with pytest.raises(ValueError, match="nearly dependent"):
         fit(1e-22)
+
+
+@pytest.mark.parametrize("solver", ["auto", "fista"])
+def test_fits_that_run_out_of_steps_warn_at_the_callers_line(solver):
+    (X, y), options = data(TALL, rho=0.99), {"solver": solver, "max_iter": 1}
+    with pytest.warns(jaxreg.ConvergenceWarning) as caught:
+        jaxreg.validation_loss(jaxreg.lasso, 0.1, X, y, validation=(X, y), **options)
+        tuned = jaxreg.tune(jaxreg.lasso, X, y, lams=[0.1, 1], max_steps=1, **options)
+    assert tuned.status == jaxreg.Status.NOT_CONVERGED
+    assert {warning.filename for warning in caught} == {__file__}
+
+
+def test_wide_ridge_refines_wherever_its_heaviest_row_is():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(10, 40)) + 1e5 * rng.normal(size=(10, 1)) * rng.normal(size=40)
+    rows = X, X[:, 0] / 1e5 + rng.normal(size=10), np.r_[np.ones(9), 2]
+    first, last = (
+        jaxreg.ridge_cv(X, y, [1.0], cv="loo", sample_weight=weight).fit.coef
+        for X, y, weight in ([a[::-1] for a in rows], rows)
+    )
+    assert_allclose(last, first, atol=1e-8 * abs(first).max())

@@ -33,7 +33,8 @@ def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> So
     is_tall = isinstance(q.design, Products) and problem.count > len(q.l1)
     steps = ROUGH_STEPS if start is None and is_tall and model.kind != "ridge" else 0
     w = rough_start(q) if steps else np.zeros_like(q.l1) if start is None else start * q.kept
-    found = _method(model, problem)(q, w, w + q.correlations(w) if w.any() else q.design.xy)
+    steps, pulls = (steps, w + q.correlations(w)) if w.any() else (0, design.xy)
+    found = _method(model, problem)(q, w, pulls)
     require(model.max_iter is None or found.n_iter + steps <= model.max_iter)
     return _proven(model, q, found._replace(n_iter=found.n_iter + steps))
 

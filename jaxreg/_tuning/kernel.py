@@ -74,8 +74,9 @@ def descend_from(
         values = values if plan.per_target else values[..., 0, :]
         return values[..., 0] if group is None else values
 
-    def evaluate(params: Array, coefs: Array | None) -> tuple[Array, Array | None]:
-        penalty = _split(model, group_lams(params), group)
+    def evaluate(params: Array, memory: tuple[Array, Array]) -> tuple[Array, tuple[Array, Array]]:
+        """It remembers the folds' coefficients, and whether a fit has run out of steps."""
+        (coefs, ran_out), penalty = memory, _split(model, group_lams(params), group)
         if plan.scored_by == LEAVE_ONE_OUT:
             losses, status = left_out_loss(problems, *penalty, plan.fit_intercept)
         else:
@@ -86,19 +87,22 @@ def descend_from(
             )
             coefs = None if coefs is None else new
         losses = nan_if(status != Status.OK, losses)
-        return losses if plan.per_target else losses.mean()[None], coefs
+        ran_out |= (status == Status.NOT_CONVERGED).any()
+        return losses if plan.per_target else losses.mean()[None], (coefs, ran_out)
 
     zeros = jnp.zeros((start.lam.size, plan.group_count), start.lam.dtype)
     shape = *by_fold(problems.train or whole).y_scale.shape, len(whole.x_scale)
     warm_starts = None if model.kind == "ridge" else jnp.zeros(shape, zeros.dtype)
     variance = whole.y_scale**2 / whole.weight
     variance = variance if plan.per_target else variance.mean()
-    run = descend(evaluate, zeros, warm_starts, plan.optimizer, plan.max_steps, rtol, variance)
+    memory, limits = (warm_starts, jnp.bool_(False)), (plan.max_steps, rtol, variance)
+    run, (_, ran_out) = descend(evaluate, zeros, memory, plan.optimizer, *limits)
 
     loss, is_settled = run.least.reshape(start.lam.shape), run.is_settled.reshape(start.lam.shape)
     cause = start.status if plan.per_target else start.status.max()
     is_lost = (cause > Status.NOT_CONVERGED) | ~jnp.isfinite(loss)
-    cause = jnp.where(cause == Status.OK, int(Status.ILL_CONDITIONED), cause)
+    otherwise = jnp.where(ran_out, int(Status.NOT_CONVERGED), int(Status.ILL_CONDITIONED))
+    cause = jnp.where(cause == Status.OK, otherwise, cause)
     status = jnp.where(is_lost, cause, ~is_settled * jnp.int32(Status.NOT_CONVERGED))
 
     best = jnp.where(is_lost, jnp.nan, group_lams(run.best).T).T
@@ -120,7 +124,7 @@ def descend_from(
 @jax.jit
 def with_fit(problem: Problem, model: Model, *, tuned: Tuned, group: Array | None) -> Tuned:
     xp, fit = namespace(problem), fit_problem(problem, *_split(model, tuned.group_lams, group))
-    status = xp.where(tuned.status > Status.NOT_CONVERGED, tuned.status, fit.status)
+    status = xp.where(xp.isnan(tuned.loss), tuned.status, fit.status)
     fit = dataclasses.replace(fit, status=status)
     return dataclasses.replace(
         tuned, status=worst(tuned.status, status), anchor=fit.anchor, fit=fit

@@ -110,12 +110,13 @@ def validation_loss(
     return _mean_error(held_out_blocks(data, problems), fits)
 
 
-@np.errstate(all="ignore")
 def _of_one_fit(data: Data, model: Model, lam: Array) -> Array:
-    (X, y, weight), fit = data.validation, fit_data(data._replace(validation=None), model, lam)
-    loss = np.average((y - fit.predict(X)) ** 2, 0, weight).mean()
-    if not np.isfinite(loss):
-        raise ValueError(Status.BAD_DATA.message)
+    rows, fit = data.validation, fit_data(data._replace(validation=None), model, lam)
+    with np.errstate(all="ignore"):
+        weight, total = rows.weights()
+        loss = (weight / total @ (rows.y - fit.predict(rows.X)) ** 2).mean()
+    if not np.isfinite(loss + total):
+        raise ValueError((Status.BAD_DATA if total < np.inf else Status.BAD_WEIGHTS).message)
     return loss
 
 

@@ -77,11 +77,11 @@ def descend(
     max_steps: int,
     rtol: Array,
     variance: Array,
-) -> Descent:
+) -> tuple[Descent, Any]:
     """Each row of the parameters has its own loss, which is NaN where it cannot be had.
 
-    `evaluate(params, memory)` gives the losses, and a memory for the next call. `variance` is
-    that of the target behind each loss.
+    `evaluate(params, memory)` gives the losses, and a memory for the next call, or at the end for
+    the caller. `variance` is that of the target behind each loss.
     """
     if optimizer is not RPROP:
         import optax  # late, as it is a quarter of the time of importing jaxreg
@@ -114,4 +114,4 @@ def descend(
         return (state[0].count <= max_steps) & ~state[0].is_settled.all()
 
     start = Descent.empty(zeros, max_steps), zeros, memory, optimizer.init(zeros)
-    return jax.lax.while_loop(goes_on, step, start)[0]
+    return jax.lax.while_loop(goes_on, step, start)[::2]

@@ -26,7 +26,7 @@ def rough_start(q: Quadratic) -> Array:
     w = before = np.zeros(q.l1.shape)
     for _ in range(ROUGH_STEPS):
         w, before = _step(q, w, before, length, 0.35), w
-    return w
+    return w * (abs(w) > 1e-9)  # so that rounding error brings no column in
 
 
 def roll(q: Quadratic, w: Array, least: Array, largest: Array, steps: Array) -> tuple[Array, Array]:

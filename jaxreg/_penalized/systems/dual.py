@@ -80,9 +80,9 @@ class Dual(NamedTuple):
     @property
     def needs_refining(self) -> Array:
         """It triples the work, which a well-conditioned K with no unknowns is not worth."""
-        root, diagonal = self.rows.root, self.K_root.diagonal()
-        fall = namespace(root).where(root > 0, diagonal[root.argmax()] / diagonal, 0).max()
-        return self.scale.any() | (fall**2 * limits(root).fits > 0.05)
+        xp, counts, pivots = namespace(self.K_root), self.rows.root > 0, self.K_root.diagonal()
+        fall = (pivots * counts).max() / xp.where(counts, pivots, xp.inf).min()
+        return self.scale.any() | (fall**2 * limits(pivots).fits > 0.05)
 
     def accurately(self, y: Array) -> tuple[Array, Array]:
         return cond(
