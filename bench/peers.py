@@ -120,9 +120,15 @@ def sklearn_lasso(problems, tol, l1_ratio=1):
 def working_set_lasso(library, X, y, lam, tol, l1_ratio=1):
     """By celer or skglm, after a call in which the second compiles."""
     alpha, ratio = as_alpha(lam, l1_ratio, len(y))
-    net = _module(library).ElasticNet(alpha, l1_ratio=ratio, tol=tol, max_iter=1000)
-    net.fit(X, y)
-    return warm(lambda: net.fit(X, y).coef_)
+    options = {"l1_ratio": ratio, "tol": tol, "fit_intercept": library == "celer"}
+    net = _module(library).ElasticNet(alpha, max_iter=1000 if library == "celer" else 50, **options)
+
+    def fit():
+        """skglm does not centre, and crawls with an intercept."""
+        return net.fit(*(a if net.fit_intercept else a - a.mean(0) for a in (X, y))).coef_
+
+    fit()
+    return warm(fit)
 
 
 def sklearn_path(X, y, lams, l1_ratio, tol):

@@ -83,7 +83,9 @@ def run_ours(case, seed, folder):
         args = jax.block_until_ready(tuple(map(jnp.asarray, args)))
 
     first = timing.once(lambda: call(*args))
-    seconds, answer, _ = timing.warm(lambda: call(*args))
+    # A peer gets the better of two spells too. In the first, BLAS's threads may still be spinning.
+    spells = (timing.warm(lambda: call(*args)) for _ in range(2))
+    seconds, answer, _ = min(spells, key=lambda run: run.seconds)
     if case.interface == "vmap":
         seconds, answer = seconds / BATCH, jax.tree.map(lambda a: a[0], answer)
     return first.seconds, timing.Run(seconds, jax.device_get(answer)), peak_mib()
