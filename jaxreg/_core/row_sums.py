@@ -21,6 +21,7 @@ from jaxreg._core.backend.meshes import mesh_of
 # that XLA needs, which halves the speed of a solver of many targets.
 _WORTH_THREADS, _WORTH_THREADS_FOR_TARGETS = 2**24, 2**29
 _WAKES_THREADS = 2**18
+FEW_COLUMNS = 400  # up to which they cost a factorisation more than they give
 _BLOCK_ENTRIES = 2**16
 _NARROW = 120  # columns, up to which BLAS cannot share out XᵀX well
 _LOCK = threading.Lock()

@@ -6,12 +6,11 @@ from typing import Any
 
 from jaxreg._core.data import Data
 from jaxreg._core.problem import Problem
-from jaxreg._core.row_sums import one_thread
+from jaxreg._core.row_sums import FEW_COLUMNS, one_thread
 from jaxreg._penalized.model import Model
 
-# Of tall and of wide data, up to which BLAS's threads cost a solver more than they give.
-_FEW_COLUMNS, _FEW_ENTRIES = 400, 2**20
-# Columns, beyond which a compiled path is much the faster.
+_FEW_ENTRIES = 2**20  # of wide data, up to which BLAS's threads cost more than they give
+# Columns of tall data, beyond which a compiled path is much the faster.
 _FEW_FOR_RIDGE, _FEW_FOR_THE_LASSO = 64, 32
 
 
@@ -21,7 +20,7 @@ def takes(data: Data, model: Model) -> bool:
 
 def takes_path(data: Data, model: Model) -> bool:
     most = {"ridge": _FEW_FOR_RIDGE, "lasso": _FEW_FOR_THE_LASSO}.get(model.kind, math.inf)
-    return takes(data, model) and (data.is_wide or data.rows.d <= most)
+    return takes(data, model) and (data.is_wide or not most < data.rows.d < data.fewest_rows)
 
 
 def takes_scores(data: Data, problem: Problem, model: Model) -> bool:
@@ -31,7 +30,7 @@ def takes_scores(data: Data, problem: Problem, model: Model) -> bool:
 
 
 def attempt(data: Data, kernel: Any, *args: Any, **options: Any) -> Any:
-    is_small = data.rows.X.size <= _FEW_ENTRIES if data.is_wide else data.rows.d <= _FEW_COLUMNS
+    is_small = data.rows.X.size <= _FEW_ENTRIES if data.is_wide else data.rows.d <= FEW_COLUMNS
     with one_thread() if is_small else contextlib.nullcontext():
         return data.mode.attempt(kernel, *args, **options)
 

@@ -32,9 +32,18 @@ class Rows(NamedTuple):
 def read_rows(estimator: Any, X: Any, y: Any, weight: Any, **checks: Any) -> Rows:
     # jaxreg finds a bad value in X at no cost, where scikit-learn would make a pass for it.
     checks |= {"dtype": [np.float64, np.float32], "ensure_all_finite": not _is_large(X)}
+    checks |= {"skip_check_array": _are_clean(X, y)}
     X, y = validate_data(estimator, X, y, accept_sparse="csr", y_numeric=True, **checks)
     weight = None if weight is None else _check_sample_weight(weight, X, dtype=np.float64)
     return Rows(X, y.toarray() if scipy.sparse.issparse(y) else y, weight)
+
+
+def _are_clean(X: Any, y: Any) -> bool:
+    """Then scikit-learn's checks, which take as long as a small fit, would change nothing."""
+    if not all(type(a) is np.ndarray and a.dtype == np.float64 for a in (X, y)):
+        return False
+    has_shape = X.ndim == 2 and y.shape == X.shape[:1] and len(X) > 1 and X.size > 0
+    return bool(has_shape and np.isfinite(y).all() and (_is_large(X) or np.isfinite(X).all()))
 
 
 def _is_large(X: Any) -> bool:

@@ -1,5 +1,6 @@
 """The guard for NumPy data, which runs before any kernel, so that sound data compiles no more."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Literal
@@ -10,6 +11,7 @@ from scipy.linalg import lapack
 from jaxreg._core.backend.arrays import rounding
 from jaxreg._core.guard.gaps import augmented, columns_have_gap, exceeds, fits_closely, has_gap
 from jaxreg._core.problem import Problem, Problems
+from jaxreg._core.row_sums import FEW_COLUMNS, one_thread
 from jaxreg._core.rows.limits import limits
 from jaxreg._core.rows.triangle import Triangle
 
@@ -34,10 +36,12 @@ def with_triangles_if_needed(
     def compressed(problem: Problem) -> Problem:
         return problem._replace(source=problem.source and _of_fixed_height(problem.rows()))
 
-    whole = compressed(whole)
-    if folds:
-        return Problems(whole, *problems.map_folds(lambda *parts: tuple(map(compressed, parts))))
-    return Problems(whole, train and whole, test and compressed(test))
+    # NumPy's BLAS threads would go on spinning on the cores that the kernel needs.
+    with one_thread() if len(whole.x_scale) <= FEW_COLUMNS else contextlib.nullcontext():
+        whole = compressed(whole)
+        if folds:
+            return Problems(whole, *problems.map_folds(lambda *p: tuple(map(compressed, p))))
+        return Problems(whole, train and whole, test and compressed(test))
 
 
 def _are_enough(
