@@ -1,3 +1,4 @@
+import gc
 import os
 from importlib.metadata import version
 from pathlib import Path
@@ -23,6 +24,7 @@ import numpy as np
 import pytest
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
+gc.set_threshold(100_000)  # as tracing makes many objects, and few cycles
 
 
 @pytest.fixture

@@ -12,15 +12,15 @@ from jaxreg._core.problem import Problem
 from jaxreg._core.products import Factored, Products
 from jaxreg._core.rows.limits import limits
 from jaxreg._core.unscaled import Unscaled
-from jaxreg._penalized.l1.heavy_ball import ROUGH_STEPS, rough_start
+from jaxreg._penalized.l1.heavy_ball import rough_start
 from jaxreg._penalized.l1.pivoting import Method, Point, all_at_once, along, pivot
 from jaxreg._penalized.l1.working_sets import capacity
 from jaxreg._penalized.l2.ridge import solve_directly, solve_ridge_path
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.quadratic import Quadratic, Solution
-from jaxreg._penalized.systems.host_systems import matrix_on
+from jaxreg._penalized.systems.host_systems import MOST_STACKED, matrix_on
 
-_MOST_ROUNDS, _FIRST_SET = 100, 48
+_MOST_ROUNDS, _FIRST_SET, _ROUGH_STEPS = 100, 48, 10
 
 
 def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> Solution:
@@ -31,8 +31,8 @@ def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> So
             return fit
     q = penalty.at(design, lam)
     is_tall = isinstance(q.design, Products) and problem.count > len(q.l1)
-    steps = ROUGH_STEPS if start is None and is_tall and model.kind != "ridge" else 0
-    w = rough_start(q) if steps else np.zeros_like(q.l1) if start is None else start * q.kept
+    steps = _ROUGH_STEPS if start is None and is_tall and model.kind != "ridge" else 0
+    w = rough_start(q, steps) if steps else np.zeros_like(q.l1) if start is None else start * q.kept
     steps, pulls = (steps, w + q.correlations(w)) if w.any() else (0, design.xy)
     found = _method(model, problem)(q, w, pulls)
     require(model.max_iter is None or found.n_iter + steps <= model.max_iter)
@@ -50,12 +50,11 @@ def solve_path(model: Model, problem: Problem, lams: Array, only_to_score: bool)
         fits = solve_ridge_path(design, penalty, lams)
         require(not fits.doubtful.any() or is_definite())
         return fits
-    q, method, at_once = (
-        penalty.at(design, lams[order, None]),
-        _method(model, problem),
-        is_definite(),
-    )
-    points = all_at_once(q, rough_start(q)) if at_once else along(q, lams[order], method)
+    q, method = penalty.at(design, lams[order, None]), _method(model, problem)
+    is_tall = isinstance(design, Products) and problem.count > len(every)
+    at_once = is_tall and (not q.weak(least).any() or is_definite())
+    steps = _ROUGH_STEPS * (1 + (len(every) > MOST_STACKED))  # as solves then cost more
+    points = all_at_once(q, rough_start(q, steps)) if at_once else along(q, lams[order], method)
     found = _proven(model, q, points, at_once)
     if only_to_score and problem.source is not None and isinstance(design, Products):
         errors = design.squared_errors(found.w)[:, 0]

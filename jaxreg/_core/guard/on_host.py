@@ -61,6 +61,8 @@ def _are_enough(
         return rank(G := matrix(whole), 100 * rounding(G))
 
     def is_enough(problem: Problem, _: Problem | None = None) -> bool:
+        if purpose == "subsets" and problem.count < np.count_nonzero(problem.products.squares):
+            return False
         G = matrix(problem)
         every, has_rows = np.ones(len(G), bool), problem.count > len(G)
         # The dependences of the whole, which has passed, hold in a fold with no second look.

@@ -13,18 +13,17 @@ from jaxreg._penalized.quadratic import Quadratic
 
 _MOST_STEPS = 300
 _FURTHEST = 100  # no coefficient of a well-conditioned problem comes near
-ROUGH_STEPS = 10
 
 
 def _step(q: Quadratic, w: Array, before: Array, length: Array, momentum: Array) -> Array:
     return q.prox(w + length * q.design.correlations(w) + momentum * (w - before), length)
 
 
-def rough_start(q: Quadratic) -> Array:
+def rough_start(q: Quadratic, steps: int) -> Array:
     """In NumPy, a few steps that settle most signs. Row sums bound the eigenvalues."""
     length = 2.5 / np.maximum(abs(q.design.matrix).sum(0), 1)
     w = before = np.zeros(q.l1.shape)
-    for _ in range(ROUGH_STEPS):
+    for _ in range(steps):
         w, before = _step(q, w, before, length, 0.35), w
     return w * (abs(w) > 1e-9)  # so that rounding error brings no column in
 

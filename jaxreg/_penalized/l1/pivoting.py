@@ -116,7 +116,7 @@ def along(q: Quadratic, lams: Array, method: Method = pivot) -> Point:
 
 
 def all_at_once(q: Quadratic, w: Array) -> Point:
-    """As `along` in fewer Python steps, for NumPy, a definite ZᵀZ and a rough w.
+    """As `along` in fewer Python steps, for NumPy, definite matrices and a rough w.
 
     Columns join and leave in the same round. That may cycle, so `pivot` takes what is left.
     """

@@ -11,7 +11,7 @@ from jaxreg._penalized.quadratic import Quadratic
 
 # Limits on the condition number of the dual matrix.
 _EXACT, _REFINABLE = 1e4, 1e9
-_MOST_STACKED = 32  # columns, past which leaving out the unused ones beats one stacked call
+MOST_STACKED = 32  # columns, past which leaving out the unused ones beats one stacked call
 
 
 def matrix_on(q: Quadratic, columns: Array) -> Array:
@@ -46,9 +46,9 @@ def minimum(q: Quadratic, mask: Array, pull: Array, xy: Array) -> Array:
 
 
 def minima(q: Quadratic, masks: Array, pulls: Array) -> Array:
-    """As `minimum`, for a definite ZᵀZ and penalties with a leading axis."""
+    """As `minimum`, for penalties with a leading axis, whose matrices are definite."""
     xy, d = q.design.xy, masks.shape[1]
-    if d > _MOST_STACKED or masks.size > 2**16:
+    if d > MOST_STACKED or masks.size > 2**16:
         return np.array([minimum(q.at(i), masks[i], pulls[i], xy) for i in range(len(masks))])
     H = q.design.matrix * outer(masks, masks)
     H.reshape(len(H), -1)[:, :: d + 1] += ~masks if q.l2 is None else ~masks + q.l2
