@@ -269,3 +269,21 @@ def test_named_targets_must_come_in_one_order():
     for call in lambda: total + swapped, lambda: jaxreg.ridge_cv(total, validation=swapped):
         with pytest.raises(ValueError, match="have different targets"):
             call()
+
+
+def test_long_jax_rows_go_by_blocks(x64):
+    """The last block overlaps, the first has no weight, and their means drift."""
+    rng, n = np.random.default_rng(0), 30_001
+    X = rng.standard_normal((n, 40)) + np.linspace(0, 50, n)[:, None] + 1e6
+    X[:, 3], Y, weight = 0.1, X[:, :2] + 1, rng.random(n) * (np.arange(n) >= 2000)
+    X[:2000] = 1e9
+    data = jnp.asarray(X), jnp.asarray(Y)
+    found = jaxreg.moments(*data, sample_weight=weight)
+    Z = np.column_stack([X, Y])[2000:]
+    expected = np.cov(Z.T, aweights=weight[2000:], ddof=0) * weight.sum()
+    assert_allclose(found.centred.xx, expected[:40, :40], 1e-10, 1e-9)
+    assert_allclose(found.centred.xy, expected[40:, :40], 1e-10, 1e-9)
+    assert_allclose(found.x_mean.value, np.average(X, 0, weight), 1e-12)
+    assert found.count == n - 2000 and not found.centred.xx[3].any()
+    weight[-1] = -1
+    assert np.isnan(jaxreg.moments(*data, sample_weight=jnp.asarray(weight)).weight)

@@ -4,6 +4,7 @@
 """
 
 import dataclasses
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -20,7 +21,8 @@ from jaxreg._core.backend.arrays import (
     take,
 )
 from jaxreg._core.backend.batches import vmap_in_batches_unless_differentiated
-from jaxreg._core.backend.meshes import on_any_mesh
+from jaxreg._core.backend.meshes import mesh_of, on_any_mesh
+from jaxreg._core.backend.platforms import platform
 from jaxreg._core.inputs import checks
 from jaxreg._core.inputs.folds import PADDING
 from jaxreg._core.inputs.sparse import cross_products, is_sparse, without_offsets
@@ -220,7 +222,10 @@ def moments(rows: Rows | Moments) -> Moments:
     if isinstance(rows, Moments):
         return rows
     if has_jax(rows):
-        return vmap_in_batches_unless_differentiated(_in_two_passes)(rows)
+        length = max(8 * rows.d, platform().entries // rows.d)
+        is_long = len(rows.y) > 16 * length and not mesh_of(rows)
+        quickly = functools.partial(_by_blocks, length) if is_long else None
+        return vmap_in_batches_unless_differentiated(_in_two_passes, quickly=quickly)(rows)
     if is_sparse(rows.X):
         return _sparse_moments(rows)
     if len(rows.y) >= 8 * _SAMPLED_ROWS and (found := _in_one_pass(rows)):
@@ -235,6 +240,30 @@ def _in_two_passes(rows: Rows) -> Moments:
     wX = X if rows.weight is None else weight[:, None] * X  # NumPy halves the work of X.T @ X
     centred = Products(sum_over_rows(wX, X), sum_over_rows(y, wX), weighted_squares(rows.weight, y))
     return Moments((weight > 0).sum().astype(y.dtype), total, x_mean, y_mean, centred)
+
+
+def _by_blocks(length: int, rows: Rows) -> Moments:
+    """With no copy of X, as the products within blocks plus those of the blocks' means."""
+    n = len(rows.y)
+
+    def of_block(start: Array) -> Moments:
+        first = jnp.minimum(start, n - length)  # the last block overlaps the one before
+        X, y, weight = jax.tree.map(lambda a: jax.lax.dynamic_slice_in_dim(a, first, length), rows)
+        is_new = (first + jnp.arange(length) >= start).astype(y.dtype)
+        return _in_two_passes(Rows(X, y, is_new if weight is None else is_new * weight))
+
+    blocks = jax.lax.map(of_block, jnp.arange(0, n, length))
+    x_mean, y_mean = (
+        mean.about(mean.anchor[blocks.weight.argmax()]) for mean in (blocks.x_mean, blocks.y_mean)
+    )
+    between = _in_two_passes(Rows(x_mean.remainder, y_mean.remainder, blocks.weight))
+    return Moments(
+        blocks.count.sum(),
+        between.weight,
+        Mean(x_mean.anchor, between.x_mean.value),
+        Mean(y_mean.anchor, between.y_mean.value),
+        jax.tree.map(lambda a, b: a.sum(0) + b, blocks.centred, between.centred),
+    )
 
 
 def _in_one_pass(rows: Rows) -> Moments | None:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.linalg import solve_triangular
 
-from jaxreg._core.backend.arrays import Array, has_jax, rounding, standard_error, take
+from jaxreg._core.backend.arrays import Array, has_jax, largest, rounding, standard_error, take
 from jaxreg._core.backend.batches import batch_size, map_in_batches
 from jaxreg._core.backend.derivatives import nan_if, with_derivative_of
 from jaxreg._core.backend.meshes import on_any_mesh
@@ -173,10 +173,7 @@ def fit_masks(G: Scored, whole: Array | None, masks: Array, width: int) -> Model
     """Fit each mask, none of which holds more than `width` columns."""
 
     def fit(mask: Array) -> Models:
-        size = mask.sum()
-        place = jnp.where(mask, mask.cumsum() - 1, size + (~mask).cumsum() - 1)
-        columns = jnp.zeros(width, int).at[place].set(jnp.arange(len(mask)), mode="drop")
-        return take(fit_nested(G, whole, columns, size[None]), 0)
+        return take(fit_nested(G, whole, largest(mask, width), mask.sum()[None]), 0)
 
     return map_in_batches(jax.checkpoint(fit), masks, batch_size(copies(G) * (width + 1) ** 2))
 

@@ -92,10 +92,13 @@ def vmap_in_batches(f: Callable[..., Any], entries: int | None = None) -> Callab
 
 
 def vmap_in_batches_unless_differentiated(
-    f: Callable[[Any], Any], entries: int | None = None
+    f: Callable[[Any], Any], entries: int | None = None, quickly: Callable[[Any], Any] | None = None
 ) -> Callable[[Any], Any]:
-    """As `vmap_in_batches`, whose own derivative has no reverse mode."""
-    wrapped = jax.custom_jvp(vmap_in_batches(f, entries))
+    """As `vmap_in_batches`, whose own derivative has no reverse mode.
+
+    `quickly` gives the values of `f` by a route that is not to be differentiated.
+    """
+    wrapped = jax.custom_jvp(vmap_in_batches(quickly or f, entries))
     wrapped.defjvp(functools.partial(jax.jvp, f))
     return wrapped
 
