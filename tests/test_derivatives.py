@@ -246,3 +246,10 @@ def test_fit_subsets():
         return fits.coefs, fits.scores
 
     assert_derivatives(f, problem(1))
+
+
+@pytest.mark.parametrize("search", [jaxreg.best_subset, jaxreg.forward_selection])
+def test_the_model_of_no_columns_has_the_slope_of_the_variance(search, x64):
+    X, y = problem(0)
+    slope = jax.grad(lambda y: search(X, y, 0).score)(jnp.asarray(y))
+    assert_allclose(slope, 2 * (y - y.mean()) / len(y), atol=1e-12)

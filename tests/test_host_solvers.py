@@ -140,8 +140,9 @@ def test_fits_that_run_out_of_steps_warn_at_the_callers_line(solver):
     (X, y), options = data(TALL, rho=0.99), {"solver": solver, "max_iter": 1}
     with pytest.warns(jaxreg.ConvergenceWarning) as caught:
         jaxreg.validation_loss(jaxreg.lasso, 0.1, X, y, validation=(X, y), **options)
-        tuned = jaxreg.tune(jaxreg.lasso, X, y, lams=[0.1, 1], max_steps=1, **options)
+        tuned = jaxreg.tune(jaxreg.lasso, X, y, lams=[0.1, 1], **options)
     assert tuned.status == jaxreg.Status.NOT_CONVERGED
+    assert tuned.lam in (0.1, 1) and np.isfinite([tuned.loss, *tuned.fit.coef]).all()
     assert {warning.filename for warning in caught} == {__file__}
 
 

@@ -99,6 +99,8 @@ def _by_cholesky(
     d, inside = G.value.shape[-1] - 1, jnp.arange(len(columns)) < counts[:, None]
 
     def fit(G: Array) -> tuple[Array, Array]:
+        if not len(columns):
+            return jnp.zeros(inside.shape, G.dtype), jnp.full(len(counts), G[d, d])
         xx, xy = G[columns[:, None], columns], G[d, columns]
         solved, _ = independent(xx, inside.any(0))
         root = cholesky(restricted(xx, solved))

@@ -40,6 +40,7 @@ class Plan(NamedTuple):
 
 class Start(NamedTuple):
     lam: Array
+    loss: Array
     status: Array
 
 
@@ -48,7 +49,7 @@ def best_of_grid(problems: Problems, model: Model, grid: Grid, *, plan: Plan) ->
     problems, model, grid = fixed((problems, model, grid))
     lams = _starts(grid, problems.whole, model)
     found = score_grid(problems, model, lams, plan.scored_by, plan.per_target, plan.fit_intercept)
-    return Start(found.lam, found.status)
+    return Start(found.lam, found.errors.mean.min(0), found.status)
 
 
 @jax.jit(static_argnames="plan")
@@ -98,14 +99,16 @@ def descend_from(
     memory, limits = (warm_starts, jnp.bool_(False)), (plan.max_steps, rtol, variance)
     run, (_, ran_out) = descend(evaluate, zeros, memory, plan.optimizer, *limits)
 
-    loss, is_settled = run.least.reshape(start.lam.shape), run.is_settled.reshape(start.lam.shape)
+    # Where the first fits ran out of steps, the descent has no footing, and the start stands.
+    is_stuck = ran_out & jnp.isnan(run.losses[0])
+    loss = jnp.where(is_stuck, start.loss, run.least).reshape(start.lam.shape)
+    is_settled = (run.is_settled & ~is_stuck).reshape(start.lam.shape)
     cause = start.status if plan.per_target else start.status.max()
     is_lost = (cause > Status.NOT_CONVERGED) | ~jnp.isfinite(loss)
-    otherwise = jnp.where(ran_out, int(Status.NOT_CONVERGED), int(Status.ILL_CONDITIONED))
-    cause = jnp.where(cause == Status.OK, otherwise, cause)
+    cause = jnp.maximum(cause, int(Status.ILL_CONDITIONED))
     status = jnp.where(is_lost, cause, ~is_settled * jnp.int32(Status.NOT_CONVERGED))
 
-    best = jnp.where(is_lost, jnp.nan, group_lams(run.best).T).T
+    best = jnp.where(is_lost, jnp.nan, group_lams(run.best * ~is_stuck[:, None]).T).T
     by_column = best[..., group] if group is not None else best[:, None] if best.ndim else best
     lam = _times(by_column, model.factor)
     return Tuned(
