@@ -17,7 +17,6 @@ from jaxreg._core.backend import meshes
 from jaxreg._core.backend.arrays import Array, has_jax
 from jaxreg._core.backend.control import attempted
 from jaxreg._core.inputs.folds import Folds
-from jaxreg._core.products import Factored
 from jaxreg._core.status import ConvergenceWarning, Status
 
 
@@ -61,7 +60,7 @@ class Mode(NamedTuple):
 
     def call(self, kernel: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
         """Call a jitted kernel on floating-point `args`."""
-        args = jax.tree.map(lambda a: a.padded() if _are_rows(a) else a, args, is_leaf=_are_rows)
+        args = tuple(a.padded() if hasattr(a, "padded") else a for a in args)
         if not self.on_host:
             return meshes.call(kernel, *self.cast(args), **options)
         with self.scope():
@@ -81,10 +80,6 @@ class Mode(NamedTuple):
         elif status != Status.OK:
             raise ValueError(status.message)
         return result if result.status.ndim else dataclasses.replace(result, status=status)
-
-
-def _are_rows(node: Any) -> bool:
-    return isinstance(node, Factored)
 
 
 def _copied(result: Any) -> Any:

@@ -103,6 +103,11 @@ class Problem(NamedTuple):
         anchor = anchor._replace(prediction=nan_if(ruined, anchor.prediction))
         return nan_if(ruined[..., None], coef), nan_if(ruined, intercept), anchor
 
+    def padded(self) -> "Problem":
+        """As a compiled kernel takes it."""
+        has_rows = isinstance(self.products, Factored)
+        return self._replace(products=self.products.padded()) if has_rows else self
+
     def first_target(self) -> "Problem":
         return self.with_targets(take(self.targets, 0)) if self.y_scale.ndim else self
 
@@ -124,6 +129,9 @@ class Problems(NamedTuple):
     train: Problem | None = None  # with held-out data; stacked, if by folds
     test: Problem | None = None
     folds: Folds | None = None  # if their rows are to be found in the source of the whole
+
+    def padded(self) -> "Problems":
+        return Problems._make([*(part and part.padded() for part in self[:3]), self.folds])
 
     def fold(self, train: Problem, test: Problem, fold: Folds | None) -> tuple[Problem, Problem]:
         """One entry of the stacks, with its sources."""
