@@ -84,10 +84,10 @@ def test_fits_from_any_start_close_their_gaps(shape, ratio, seed):
         assert_allclose(again.coef, fit.coef, atol=1e-10)
 
 
-@pytest.mark.parametrize("shape", [TALL, (45, 30), (90, 40)])
+@pytest.mark.parametrize("shape", [TALL, (45, 30), (90, 40), (200, 130)])
 @pytest.mark.parametrize("ratio", [0.999, 0.5])
 @pytest.mark.parametrize("rho", [0, 0.9, 0.998])
-def test_paths_solved_all_at_once_close_their_gaps(shape, ratio, rho):
+def test_tall_paths_close_their_gaps(shape, ratio, rho):
     X, y = data(shape, 1, rho)
     path = jaxreg.elastic_net_path(X, y, l1_ratio=ratio, n_lams=40, lam_min_ratio=1e-5)
     assert not path.coefs[0].any()

@@ -21,6 +21,7 @@ from jaxreg._penalized.quadratic import Quadratic, Solution
 from jaxreg._penalized.systems.host_systems import MOST_STACKED, matrix_on
 
 _MOST_ROUNDS, _FIRST_SET, _ROUGH_STEPS = 100, 48, 10
+_MOST_AT_ONCE = 128  # columns, past which the solves that a path's last points save matter most
 
 
 def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> Solution:
@@ -52,10 +53,13 @@ def solve_path(model: Model, problem: Problem, lams: Array, only_to_score: bool)
         return fits
     q, method = penalty.at(design, lams[order, None]), _method(model, problem)
     is_tall = isinstance(design, Products) and problem.count > len(every)
-    at_once = is_tall and (not q.weak(least).any() or is_definite())
-    steps = _ROUGH_STEPS * (1 + (len(every) > MOST_STACKED))  # as solves then cost more
-    points = all_at_once(q, rough_start(q, steps)) if at_once else along(q, lams[order], method)
-    found = _proven(model, q, points, at_once)
+    is_sound = is_tall and (not q.weak(least).any() or is_definite())
+    if is_sound and len(every) <= _MOST_AT_ONCE:
+        steps = _ROUGH_STEPS * (1 + (len(every) > MOST_STACKED))  # as solves then cost more
+        points = all_at_once(q, rough_start(q, steps))
+    else:
+        points = along(q, lams[order], method)
+    found = _proven(model, q, points, is_sound)
     if only_to_score and problem.source is not None and isinstance(design, Products):
         errors = design.squared_errors(found.w)[:, 0]
         require(not is_close(found.w, errors, limits(errors).scores).any())
