@@ -47,7 +47,7 @@ class Request:
 def arranged(problems: Problems, columns: Array, job: Job) -> tuple[Scored, Any]:
     """For scoring and for fitting, with the columns in the order of the job's units."""
     d = len(problems.whole.x_scale)
-    order = namespace(problems, columns).append(columns, d)
+    order = namespace(problems, columns).append(columns, np.int32(d))
     if job.on_rows:
         G, whole = projections(problems)
         return G.map(lambda G: G.on(order)), whole.on(order)
