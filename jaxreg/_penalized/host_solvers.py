@@ -21,7 +21,7 @@ from jaxreg._penalized.quadratic import Quadratic, Solution
 from jaxreg._penalized.systems.host_systems import MOST_STACKED, matrix_on
 
 _MOST_ROUNDS, _FIRST_SET, _ROUGH_STEPS = 100, 48, 10
-_MOST_AT_ONCE = 128  # columns, past which the solves that a path's last points save matter most
+_MOST_AT_ONCE = 128  # columns, past which extra solves cost more than Python steps save
 
 
 def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> Solution:
