@@ -47,8 +47,9 @@ class Rows(NamedTuple):
 
     def weights(self) -> tuple[Array, Array]:
         """One per row, and their sum, which is NaN if any is negative."""
-        xp = namespace(self)
-        weight = xp.ones(len(self.y), self.y.dtype) if self.weight is None else self.weight
+        xp, weight, n = namespace(*self), self.weight, len(self.y)
+        if weight is None:
+            return xp.ones(n, self.y.dtype), xp.asarray(n, self.y.dtype)[()]
         return weight, xp.where((weight >= 0).all(), weight.sum(), xp.nan)
 
     def take(self, index: Array) -> "Rows":

@@ -156,17 +156,19 @@ def frame_of(
     fit_intercept: bool,
 ) -> Problem:
     """All but the products, from the sums of squares of X and of y about their means."""
-    xp = namespace(spreads)
+    xp = namespace(*spreads)
 
     def norm(square: Array, mean: Mean) -> Array:
         if not fit_intercept:
             square = square + by_target(weight, square) * mean.value**2
         # Answers do not depend on the scales, so their derivatives need not either.
-        square = fixed(square)
+        square, limits = fixed(square), np.finfo(square.dtype)
+        if xp is np and square.min() >= limits.tiny / limits.eps:
+            return np.sqrt(square)
         # What a cast rounds off an anchor is in the remainder, even of a constant.
-        is_constant = abs(mean.remainder) <= xp.finfo(square.dtype).eps * abs(mean.anchor)
+        is_constant = abs(mean.remainder) <= limits.eps * abs(mean.anchor)
         is_zero = (square == 0) & (is_constant if fit_intercept else mean.value == 0)
-        underflows = square < xp.finfo(square.dtype).tiny / xp.finfo(square.dtype).eps
+        underflows = square < limits.tiny / limits.eps
         return xp.sqrt(xp.where(is_zero, 1, xp.where(underflows, xp.nan, square)))
 
     (row, remainder), (x_scale, y_scale) = means[0], map(norm, spreads, means)

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.backend.arrays import Array, namespace
+from jaxreg._core.backend.arrays import Array, has_jax, namespace
 from jaxreg._core.backend.meshes import WHOLE, in_parts
 from jaxreg._core.problem import Problem
 from jaxreg._core.results import Fit
@@ -74,6 +74,8 @@ def fit_problem(problem: Problem, model: Model, lam: Array, init: Array | None =
             init = namespace(init).where(problem.products.squared_errors(init).sum() <= 1, init, 0)
             init *= problem.products.squares > 0
         found = solve(model, problem, lam, init, is_many)
+        if not has_jax(found.w):  # where a solver answers only what is sound
+            return found
         return checked(found, worst(problem.status(), model.status(lam)))
 
     found = over_penalties(one, problem, model, lam, init)

@@ -9,7 +9,7 @@ from jaxreg._core.backend.arrays import Array, take
 from jaxreg._core.backend.control import attempted, require
 from jaxreg._core.guard.gaps import exceeds, is_close
 from jaxreg._core.problem import Problem
-from jaxreg._core.products import Factored, Products
+from jaxreg._core.products import Design, Factored, Products
 from jaxreg._core.rows.limits import limits
 from jaxreg._core.unscaled import Unscaled
 from jaxreg._penalized.l1.heavy_ball import rough_start
@@ -25,7 +25,7 @@ _MOST_AT_ONCE = 128  # columns, past which extra solves cost more than Python st
 
 
 def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> Solution:
-    design, penalty = problem.products, model.penalty(problem)
+    design, penalty, method = problem.products, model.penalty(problem), _method(model, problem)
     if model.kind == "ridge" and isinstance(design, Factored):
         fit = attempted(solve_directly)(design, penalty, lam)
         if fit and not fit.doubtful:
@@ -35,27 +35,23 @@ def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> So
     steps = _ROUGH_STEPS if start is None and is_tall and model.kind != "ridge" else 0
     w = rough_start(q, steps) if steps else np.zeros_like(q.l1) if start is None else start * q.kept
     steps, pulls = (steps, w + q.correlations(w)) if w.any() else (0, design.xy)
-    found = _method(model, problem)(q, w, pulls)
+    found = method(q, w, pulls)
     require(model.max_iter is None or found.n_iter + steps <= model.max_iter)
-    return _proven(model, q, found._replace(n_iter=found.n_iter + steps))
+    is_sound = len(w) <= _MOST_AT_ONCE and _is_sound(problem, q)
+    return _proven(model, q, found._replace(n_iter=found.n_iter + steps), is_sound)
 
 
 def solve_path(model: Model, problem: Problem, lams: Array, only_to_score: bool) -> Solution:
     design, penalty, order = problem.products, model.penalty(problem), np.argsort(-lams)
-    every, least = np.ones(len(problem.x_scale), bool), limits(lams).fits
-
-    def is_definite() -> bool:
-        return isinstance(design, Products) and exceeds(design.xx, every, least)
-
+    d, method = len(problem.x_scale), _method(model, problem)
     if model.kind == "ridge":
         fits = solve_ridge_path(design, penalty, lams)
-        require(not fits.doubtful.any() or is_definite())
+        require(not fits.doubtful.any() or _is_definite(design))
         return fits
-    q, method = penalty.at(design, lams[order, None]), _method(model, problem)
-    is_tall = isinstance(design, Products) and problem.count > len(every)
-    is_sound = is_tall and (not q.weak(least).any() or is_definite())
-    if is_sound and len(every) <= _MOST_AT_ONCE:
-        steps = _ROUGH_STEPS * (1 + (len(every) > MOST_STACKED))  # as solves then cost more
+    q = penalty.at(design, lams[order, None])
+    is_sound = _is_sound(problem, q)
+    if is_sound and d <= _MOST_AT_ONCE:
+        steps = _ROUGH_STEPS * (1 + (d > MOST_STACKED))  # as solves then cost more
         points = all_at_once(q, rough_start(q, steps))
     else:
         points = along(q, lams[order], method)
@@ -64,6 +60,19 @@ def solve_path(model: Model, problem: Problem, lams: Array, only_to_score: bool)
         errors = design.squared_errors(found.w)[:, 0]
         require(not is_close(found.w, errors, limits(errors).scores).any())
     return take(found, np.argsort(order))
+
+
+def _is_definite(design: Design) -> bool:
+    G = design.matrix
+    return isinstance(design, Products) and exceeds(G, np.ones(len(G), bool), limits(G).fits)
+
+
+def _is_sound(problem: Problem, q: Quadratic) -> bool:
+    """Do cross-products have the digits for any support?"""
+    is_tall = isinstance(q.design, Products) and problem.count > len(problem.x_scale)
+    return is_tall and (
+        q.l2 is not None and not q.weak(limits(q.l1).fits).any() or _is_definite(q.design)
+    )
 
 
 def _method(model: Model, problem: Problem) -> Method:
@@ -99,7 +108,7 @@ def _by_working_sets(method: Method, q: Quadratic, w: Array, pulls: Array) -> Po
     return Point(w, pulls, n_iter)
 
 
-def _proven(model: Model, q: Quadratic, found: Point, is_definite: bool = False) -> Solution:
+def _proven(model: Model, q: Quadratic, found: Point, is_definite: bool) -> Solution:
     """At each point the conditions hold, and cross-products have the digits for its columns."""
     (w, correlations, n_iter), least = found, limits(found.w).fits
     d, G = w.shape[-1], q.design.matrix

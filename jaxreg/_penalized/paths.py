@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.backend.arrays import Array
+from jaxreg._core.backend.arrays import Array, has_jax
 from jaxreg._core.backend.meshes import on_any_mesh
 from jaxreg._core.inputs import checks
 from jaxreg._core.problem import Problem
@@ -187,6 +187,8 @@ def _path_kernel(
 
     def one(problem: Problem, model: Model, lams: Array, relax: Array, most: Array) -> Solution:
         found = solve_path(model, problem, lams, most)
+        if not has_jax(found.w):  # where a solver answers only what is sound
+            return found
         is_bad = ~(lams >= 0) * np.int32(Status.BAD_LAM)
         status = worst(problem.status(), model.status(np.zeros(())), is_bad)
         return checked(found, status) if relax is None else _relaxed(problem, found, relax, status)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxreg._core.backend.arrays import Array, namespace
+from jaxreg._core.backend.arrays import Array, has_jax, namespace
 from jaxreg._core.products import Design, Products
 from jaxreg._core.status import Status
 from jaxreg._penalized.proximal import shrink
@@ -79,7 +79,10 @@ class Quadratic(NamedTuple):
 
     def certify(self, w: Array, correlations: Array, tol: Array) -> tuple[Array, Array]:
         """The gap, and whether w is optimal, with room for the rounding error of many sweeps."""
-        gap = self.gap(w, correlations, excess := self.excess(w, correlations))
+        excess = self.excess(w, correlations)
+        if not has_jax(excess) and excess.max(initial=0) <= 0:
+            return np.zeros(w.shape[:-1]), np.ones(w.shape[:-1], bool)
+        gap = self.gap(w, correlations, excess)
         return gap, (gap <= tol) & (excess <= 64 * slack(w)).all(-1)
 
 

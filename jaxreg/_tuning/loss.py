@@ -44,7 +44,7 @@ def read_model(fit: Any, options: dict[str, Any]) -> Model:
             f"fit is {fit!r}. Pass jaxreg.ridge or jaxreg.lasso or jaxreg.elastic_net itself, "
             "with options as keywords."
         )
-    if options.keys() - (valid := list(inspect.signature(_MODELS[fit]).parameters)):
+    if options and options.keys() - (valid := list(inspect.signature(_MODELS[fit]).parameters)):
         unknown = min(options.keys() - valid)
         raise TypeError(f"{fit.__name__} has no option {unknown!r}. Its options: {valid}.")
     return _MODELS[fit](**options)

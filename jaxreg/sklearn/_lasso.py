@@ -39,7 +39,7 @@ class _Sparse(Namesake):
 
     def _keep(self, fit: jaxreg.Fit, rows: Rows) -> None:
         super()._keep(fit, rows)
-        empty_loss = rows.variance(is_centred=self.fit_intercept) / 2
+        empty_loss = rows.variance(is_centred=self.fit_intercept) / 2 if fit.gap.any() else 0
         self.dual_gap_ = np.squeeze(fit.gap.clip(0) * empty_loss).astype(rows.X.dtype)[()]
         self.n_iter_ = np.squeeze(-(-fit.n_iter // _STEPS_PER_ITERATION)).clip(1).tolist()
         if not np.all(fit.converged):

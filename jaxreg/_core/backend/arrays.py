@@ -12,12 +12,14 @@ from jaxreg._core.backend import meshes
 from jaxreg._core.backend.platforms import platform
 
 Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
-_ON_HOST = np.ndarray, np.generic
+_ON_HOST = np.ndarray, np.generic, type(None)
 
 
 def has_jax(*trees: Any) -> bool:
     for tree in trees:
-        for leaf in () if isinstance(tree, _ON_HOST) else jax.tree_util.tree_leaves(tree):
+        if isinstance(tree, _ON_HOST):
+            continue
+        for leaf in jax.tree_util.tree_leaves(tree):
             if not isinstance(leaf, _ON_HOST) and isinstance(leaf, jax.Array):
                 return True
     return False

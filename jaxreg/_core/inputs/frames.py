@@ -26,7 +26,9 @@ def _is_pandas(value: Any) -> bool:
 
 
 def column_names(X: Any) -> Names:
-    frame = X if _is_pandas(X) else _wrapped(X)
+    if _is_pandas(X):
+        return tuple(X.columns.tolist()) if X.ndim > 1 else None
+    frame = _wrapped(X)
     return tuple(frame.columns) if hasattr(frame, "columns") else None
 
 
@@ -54,9 +56,10 @@ def values(name: str, value: Any) -> Any:
     if hasattr(value, "collect"):
         raise TypeError(f"{name} is lazy. Pass {name}.collect(), or its batches to jaxreg.moments.")
     if _is_pandas(value):
-        if not len(value) or all(
-            dtype.kind in "biuf" for dtype in (value.dtypes if value.ndim > 1 else [value.dtype])
-        ):
+        dtypes = set(value.dtypes.tolist()) if value.ndim > 1 else {value.dtype}
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+            return value.to_numpy(np.float64)
+        if not len(value) or all(dtype.kind in "biuf" for dtype in dtypes):
             return value.to_numpy(np.float64, na_value=np.nan)
         value = value.set_axis(_distinct(value.columns), axis=1) if value.ndim > 1 else value
     if (frame := _wrapped(value)) is None:

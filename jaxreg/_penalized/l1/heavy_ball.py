@@ -15,16 +15,18 @@ _MOST_STEPS = 300
 _FURTHEST = 100  # no coefficient of a well-conditioned problem comes near
 
 
-def _step(q: Quadratic, w: Array, before: Array, length: Array, momentum: Array) -> Array:
-    return q.prox(w + length * q.design.correlations(w) + momentum * (w - before), length)
-
-
 def rough_start(q: Quadratic, steps: int) -> Array:
     """In NumPy, a few steps that settle most signs. Row sums bound the eigenvalues."""
-    length = 2.5 / np.maximum(abs(q.design.matrix).sum(0), 1)
+    G, momentum = q.design.matrix, 0.35
+    length = 2.5 / np.maximum(abs(G).sum(0), 1)
+    ahead, shift, high = G * -length, length * q.design.xy, length * q.l1 / 2
+    np.einsum("ii->i", ahead)[:] += 1 + momentum
+    low, divisor = -high, None if q.l2 is None else 1 + length * q.l2
     w = before = np.zeros(q.l1.shape)
-    for _ in range(steps):
-        w, before = _step(q, w, before, length, 0.35), w
+    for _ in range(steps):  # the steps of `roll`, with all that is constant taken out of the loop
+        w, before = w.dot(ahead) + shift - momentum * before, w
+        w -= np.minimum(np.maximum(w, low), high)
+        w = w if divisor is None else w / divisor
     return w * (abs(w) > 1e-9)  # so that rounding error brings no column in
 
 
@@ -34,7 +36,8 @@ def roll(q: Quadratic, w: Array, least: Array, largest: Array, steps: Array) -> 
     length, momentum = 4 / (high + low) ** 2, ((high - low) / (high + low)) ** 2
 
     def step(_: Array, points: tuple[Array, Array]) -> tuple[Array, Array]:
-        return _step(q, *points, length, momentum), points[0]
+        w, before = points
+        return q.prox(w + length * q.design.correlations(w) + momentum * (w - before), length), w
 
     def excess(w: Array) -> Array:
         # Rounding error grows with w, and must not hide a point that has run away.
