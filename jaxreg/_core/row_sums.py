@@ -80,9 +80,13 @@ def sum_over_rows(A: Array, B: Array) -> Array:
 def _in_chunks(A: Array, B: Array, chunk: int) -> Array:
     if (n := len(A)) <= 2 * chunk:
         return dot(A.T, B)
+    # A length that divides the rows spares copying them.
+    chunk = next((size for size in range(3 * chunk // 2, chunk // 2, -1) if not n % size), chunk)
     rest = n % chunk
     a, b = (M[rest:].reshape(n // chunk, chunk, -1) for M in (A, B))
-    return dot(a.mT, b).sum(0).reshape(A.shape[1:] + B.shape[1:]) + dot(A[:rest].T, B[:rest])
+    parts = dot(a.mT, b).reshape(len(a), *A.shape[1:], *B.shape[1:])
+    total = functools.reduce(operator.add, parts) if len(parts) <= 4 else parts.sum(0)
+    return total + dot(A[:rest].T, B[:rest]) if rest else total
 
 
 def row_at(values: Array, index: Array) -> Array:
