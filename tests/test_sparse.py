@@ -75,3 +75,10 @@ def test_refusals():
         jaxreg.lasso(scipy.sparse.csr_array(X), jnp.asarray(Y), 1)
     with pytest.raises(ValueError, match="needs it dense, past the limit"):
         jaxreg.lasso(scipy.sparse.eye_array(1000, 10**6), np.arange(1000), 1)
+
+
+def test_lam_max_leaves_tall_data_sparse(monkeypatch):
+    monkeypatch.setattr("jaxreg._core.inputs.sparse.MOST_DENSE", 0)
+    rng = np.random.default_rng(0)
+    X, y = scipy.sparse.csr_array(rng.random((400, 300)) < 0.05), rng.standard_normal(400)
+    assert_allclose(jaxreg.lam_max(X, y), 2 * abs((y - y.mean()) @ X).max())

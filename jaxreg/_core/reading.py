@@ -42,13 +42,14 @@ def read_data(
     many_targets: bool = False,
     takes_folds: bool = True,
     wide_side: Callable[[int], int] | None = None,
+    suits_wide: Callable[[list[Rows]], bool] = bool,
 ) -> Data:
     """`others` are the remaining array arguments, which have a say in the mode.
 
     A list of moments is a set of folds if the caller `takes_folds`, and is otherwise added up.
 
     For n rows, `wide_side(n)` is the side of the largest matrix that the caller's route for wide
-    data builds. Data with more columns than that takes this route.
+    data builds. Data with more columns than that takes this route, if its rows `suits_wide`.
     """
     fit_intercept = checks.one_of("fit_intercept", fit_intercept, (True, False))
     if cv is None and validation is None and takes_folds and lists_folds(X):
@@ -74,7 +75,8 @@ def read_data(
     folds = None if cv is None else make_folds(cv, rows.y)
     counted = rows.weight > 0 if isinstance(rows.weight, np.ndarray) else np.ones(n, bool)
     fewest_rows = int(counted.sum()) if folds is None else _fewest_rows(folds, counted)
-    side = d if wide_side is None else wide_side(max(fewest_rows, n // 2))
+    is_suited = suits_wide([rows, validation] if validation else [rows])
+    side = wide_side(max(fewest_rows, n // 2)) if wide_side and is_suited else d
     _refuse_too_large(n, d, side, 1 if folds is None else len(folds.test))
     if side < d:
         rows = rows._replace(X=sparse.dense("X", X, "having so many more columns than rows"))

@@ -70,9 +70,8 @@ def _is_definite(design: Design) -> bool:
 def _is_sound(problem: Problem, q: Quadratic) -> bool:
     """Do cross-products have the digits for any support?"""
     is_tall = isinstance(q.design, Products) and problem.count > len(problem.x_scale)
-    return is_tall and (
-        q.l2 is not None and not q.weak(limits(q.l1).fits).any() or _is_definite(q.design)
-    )
+    is_lifted = q.l2 is not None and not q.weak(limits(q.l1).fits).any()
+    return is_tall and (is_lifted or _is_definite(q.design))
 
 
 def _method(model: Model, problem: Problem) -> Method:

@@ -34,6 +34,7 @@ def projections(problems: Problems) -> tuple[Scored, Projected]:
         return Training(G), G
 
     def with_held_out(train: Problem, test: Problem) -> tuple[Triangle, Triangle]:
+        test = test._replace(source=test.source or train.source)  # wide rows need only its noise
         return train.rows().compressed(), test.rows().compressed()
 
     share = held_out_share(problems)

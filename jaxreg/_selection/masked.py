@@ -138,7 +138,7 @@ def _nested_on_rows(G: Projected) -> _Fits:
         inflation = jax.lax.stop_gradient(s).inflation()
         return s.enter(j), _Fits(s.coefficients(-1)[:-1], s.diagonal[-1], s.inside.sum(), inflation)
 
-    return jax.lax.scan(step, G, jnp.arange(len(G.inside)))[1]
+    return jax.lax.scan(jax.checkpoint(step), G.started(), jnp.arange(len(G.inside)))[1]
 
 
 def _by_sweeps(G: Scored, whole: Array | None, columns: Array, counts: Array) -> Models:
@@ -155,7 +155,7 @@ def _by_sweeps(G: Scored, whole: Array | None, columns: Array, counts: Array) ->
 
     fits = G.map(fit)
     scores = jnp.maximum(fits.score(lambda fit: fit.rss), 0)
-    margins = jax.vmap(margin)(jnp.arange(len(counts)))
+    margins = jax.lax.stop_gradient(jax.vmap(margin)(jnp.arange(len(counts))))
     (w, rss, rank, inflation), se = fits.value, None
     if isinstance(fits, CrossValidation):
         se, in_folds = standard_error(fits.along_held_out.rss.T), inflation.max(0)
@@ -232,4 +232,4 @@ def _fit_subsets(problems: Problems, masks: Array, *, width: int) -> SubsetFits:
     coefs, intercepts, anchor = whole.unscale(models.w, ruined)
     scores = nan_if(ruined, models.scores * score_unit(whole))
     status = worst(status, flag(Status.ILL_CONDITIONED, ruined))
-    return SubsetFits(status, anchor, masks == 1, coefs, intercepts, scores, scored_by(G))
+    return SubsetFits(status, anchor, masks == 1, coefs, intercepts, scores, scored_by(problems))

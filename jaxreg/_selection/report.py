@@ -18,7 +18,7 @@ from jaxreg._core.status import Status, flag, worst
 from jaxreg._selection.job import Found
 from jaxreg._selection.recheck import rechecked
 from jaxreg._selection.runs import Request, Search, run_each, tabulate
-from jaxreg._selection.scores import cross_products, data_status, score_unit, scored_by
+from jaxreg._selection.scores import data_status, score_unit, scored_by
 from jaxreg._selection.sizes import choose_size, criteria
 
 
@@ -35,11 +35,11 @@ def select(
     """`runs` are what `search` would find, if the host has already run it."""
     job, problem, intercept = request.job, problems.whole, request.fit_intercept
     runs = run_each(search, problems, columns, request) if runs is None else runs
-    if problem.source is None:
+    if problem.source is None or job.on_rows:
         models, full, top = tabulate(problems, columns, runs, request)
     else:
         runs, (models, full, top) = rechecked(problems, columns, runs, request, search_on_rows)
-    unit, score_name = score_unit(problem), scored_by(cross_products(problems))
+    unit, score_name = score_unit(problem), scored_by(problems)
 
     # Traced weights can leave fewer rows than the shapes promised.
     rows = (problems.train or problem).count.min()

@@ -102,8 +102,10 @@ def is_on_rows(G: Scored) -> bool:
     return isinstance(G.value, Projected)
 
 
-def scored_by(G: Scored) -> str:
-    return {Training: "training", Validation: "validation"}.get(type(G), "cross-validation")
+def scored_by(problems: Problems) -> str:
+    if problems.test is None:
+        return "training"
+    return "cross-validation" if problems.test.weight.ndim else "validation"
 
 
 def data_status(problems: Problems) -> Array:

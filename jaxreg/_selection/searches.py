@@ -17,7 +17,7 @@ from jaxreg._core.problem import Problems
 from jaxreg._core.reading import read_data
 from jaxreg._core.results import Selection
 from jaxreg._selection.backward import backward_search
-from jaxreg._selection.forward import forward_search
+from jaxreg._selection.forward import forward_search, suits_rows
 from jaxreg._selection.job import Found, Job
 from jaxreg._selection.layout import Layout, read_layout
 from jaxreg._selection.planning.plan import Plan
@@ -177,7 +177,8 @@ def forward_selection(
         >>> print(forward_selection(X, X[:, 1] - 2 * X[:, 4], k=2).order)
         [4 1]
     """
-    data = read_data(X, y, sample_weight, fit_intercept, validation, cv)
+    wide: Any = {"wide_side": lambda n: n, "suits_wide": suits_rows}
+    data = read_data(X, y, sample_weight, fit_intercept, validation, cv, **wide)
     layout = read_layout(data.rows.d, data.names, include, exclude, groups)
     largest = largest_size(data, layout, k, max_k)
     sizes, size = range(largest + 1), None if k is None else largest
@@ -259,7 +260,7 @@ def _read_call(
     if not 1 <= (top := checks.whole_number("top", top)) <= _MOST_TOP:
         raise ValueError(f"top is {top}. Pass a number from 1 to {_MOST_TOP}.")
     terms = units.d + 1 if criterion == "cp" else units.fixed + (k or 0)
-    job, fewest_rows = Job(units, sizes, top), max(fewest_rows, terms + intercept)
+    job, fewest_rows = Job(units, sizes, top, data.is_wide), max(fewest_rows, terms + intercept)
     is_wide = units.d + intercept >= data.fewest_rows
     request = Request(
         job, layout.included, k, criterion, by_training, intercept, fewest_rows, is_wide

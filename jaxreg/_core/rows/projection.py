@@ -18,7 +18,9 @@ class Projected(NamedTuple):
     """
 
     vectors: Array  # by column and row, with y last
-    across: Array  # the swept matrix; only entries between A and the other columns mean anything
+    # The swept matrix, of which only entries between A and the other columns mean anything.
+    # It is None until `started`, so that wide data needs no d × d matrix.
+    across: Array
     inside: Array
     weight: Array  # by row
     noise: Array  # by column, as in `Triangle`
@@ -26,26 +28,28 @@ class Projected(NamedTuple):
     @classmethod
     def of(cls, rows: Triangle, weight: Array) -> "Projected":
         vectors, noise = jnp.vstack([rows.Z.T, rows.y]), jnp.append(rows.noise, rows.y_noise)
-        return cls(vectors, jnp.diag(0 * noise), 0 * noise, weight, noise)
+        return cls(vectors, None, jnp.zeros_like(noise), weight, noise)
 
     def on(self, columns: Array) -> "Projected":
         """While A is empty."""
-        zeros = jnp.zeros(len(columns), self.dtype)
-        vectors, noise = self.vectors[columns], self.noise[columns]
-        return Projected(vectors, jnp.diag(zeros), zeros, self.weight, noise)
+        vectors, inside, noise = (a[columns] for a in (self.vectors, self.inside, self.noise))
+        return Projected(vectors, None, inside, self.weight, noise)
+
+    def started(self) -> "Projected":
+        return self._replace(across=jnp.zeros(self.shape, self.dtype))
 
     # Before any sweep it stands in for the cross-products.
     @property
     def shape(self) -> tuple[int, ...]:
-        return self.across.shape
+        return *self.noise.shape, self.noise.shape[-1]
 
     @property
     def dtype(self) -> Any:
-        return self.across.dtype
+        return self.noise.dtype
 
     @property
     def size(self) -> int:
-        return self.across.size + self.vectors.size
+        return self.noise.size * self.noise.shape[-1] + self.vectors.size
 
     @property
     def diagonal(self) -> Array:
@@ -75,12 +79,6 @@ class Projected(NamedTuple):
         error = relative_error(growth, self.coefficients(-1), jnp.sqrt(self.diagonal[..., -1]))
         return error * (most_inflation(self.noise) / limits(self.noise).error)
 
-    def rss_with_each(self) -> Array:
-        """Of y, once each column has entered."""
-        wanted = self.can_enter(slice(None))
-        share = wanted * self._entries(-1) / jnp.where(wanted, self.diagonal, 1)
-        return dot((self.vectors[-1] - share[:, None] * self.vectors) ** 2, self.weight)
-
     def sweep(self, j: Array, wanted: Array) -> "Projected":
         at_j, row = wanted & (jnp.arange(len(self.inside)) == j), self._entries(j)
         pivot = jnp.where(wanted, row[j], 1)
@@ -102,4 +100,4 @@ class Projected(NamedTuple):
 
 def swept_on(G: Array | Projected, mask: Array) -> Any:
     """As `sweep_all`, for cross-products or for rows."""
-    return (G if isinstance(G, Projected) else Swept.empty(G)).become(mask)
+    return (G.started() if isinstance(G, Projected) else Swept.empty(G)).become(mask)
