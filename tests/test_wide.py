@@ -93,3 +93,11 @@ def test_plain_solvers(solver):
     assert_allclose(
         jaxreg.lasso(X, y, 60, solver=solver).coef, jaxreg.lasso(X, y, 60).coef, atol=1e-6
     )
+
+
+def test_lam_max_from_the_rows_empties_a_fit_from_cross_products():
+    for seed in range(30):
+        rng = np.random.default_rng(seed)
+        X = rng.standard_normal((8000, 260)) + 25 * (seed % 2)
+        y = X[:, 0] + 0.3 * rng.standard_normal(8000)
+        assert not jaxreg.lasso(X, y, jaxreg.lam_max(X, y)).coef.any()

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.backend.arrays import Array, fixed, has_jax, namespace
+from jaxreg._core.backend.arrays import Array, fixed, has_jax, namespace, rounding
 from jaxreg._core.backend.batches import only_if
 from jaxreg._core.backend.derivatives import nan_if, with_derivative_of
 from jaxreg._core.backend.meshes import on_any_mesh
@@ -17,10 +17,12 @@ from jaxreg._core.inputs.sparse import is_sparse
 from jaxreg._core.modes import Outcome
 from jaxreg._core.moments import Rows
 from jaxreg._core.problem import Problem
+from jaxreg._core.products import Factored
 from jaxreg._core.reading import read_data
 from jaxreg._core.status import Status, flag, worst
-from jaxreg._penalized import arguments, host
+from jaxreg._penalized import arguments
 from jaxreg._penalized.fitting import over_targets
+from jaxreg._penalized.host import run
 from jaxreg._penalized.implicit import all_correlations
 from jaxreg._penalized.l1.working_sets import capacity
 from jaxreg._penalized.l2.spectrum import halving_lams
@@ -59,16 +61,15 @@ def lam_max(
     )
     model = arguments.with_factor(model, penalty_factor, X)
     # With no unpenalised columns to fit first, Xᵀy is enough, and a large XᵀX would be wasted.
-    is_plain = not (model.standardize or penalty_factor is not None or is_sparse(X))
-    options: Any = {"others": model, "many_targets": True, "takes_folds": False}
-    options["wide_side"] = lambda n: capacity(0 if is_plain else n)
-    data = read_data(X, y, sample_weight, fit_intercept, **options)
+    side = capacity if model.standardize or penalty_factor is not None else lambda n: capacity(0)
+    options: Any = {"others": model, "many_targets": True, "takes_folds": False, "wide_side": side}
+    data = read_data(X, y, sample_weight, fit_intercept, **options, suits_wide=_is_dense_or_wide)
     arguments.check_factor(model, data)
-    if is_plain and isinstance(data.rows, Rows) and host.takes(data, model):
-        found = data.mode.attempt(_lam_max, data.unscaled(), model)
-    else:
-        found = host.run(data, _lam_max, data.problems("fits").whole, model)
-    return data.mode.checked(found).value
+    return data.mode.checked(run(data, _lam_max, data.problems("fits").whole, model)).value
+
+
+def _is_dense_or_wide(parts: list[Rows]) -> bool:
+    return not is_sparse(parts[0].X) or parts[0].d > len(parts[0].y)
 
 
 @jax.jit
@@ -93,7 +94,7 @@ def _lasso_top(problem: Problem, model: Model) -> tuple[Array, Array]:
     design, lam = problem.products, xp.full_like(problem.y_scale, xp.inf)
     q = penalty.at(design, lam)
     w, ruined = xp.zeros_like(q.l1), xp.bool_(False)
-    correlations, error = design.xy if xp is np else all_correlations(q, w), slack(w)
+    correlations, error = all_correlations(q, w), slack(w)
     if model.factor is not None or model.standardize:
         found = least_squares(problem, q.kept)
         w, ruined = found.w, found.ruined
@@ -106,6 +107,8 @@ def _lasso_top(problem: Problem, model: Model) -> tuple[Array, Array]:
             correlations = with_derivative_of(xp.positive, exact, correlations)
     counts = (penalty.l1 > 0) & (abs(correlations) > error)
     correlations = abs(correlations) + error * w.any()  # as another solver rounds another way
+    if isinstance(design, Factored):  # and as a fit may take its Xᵀy from moments
+        correlations += rounding(w)
     return xp.where(counts, 2 * correlations / xp.where(counts, penalty.l1, 1), 0).max(), ruined
 
 

@@ -1,6 +1,7 @@
 """Least squares on given columns: `fit_subsets`, and the refit of each search's winners."""
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -138,7 +139,13 @@ def _nested_on_rows(G: Projected) -> _Fits:
         inflation = jax.lax.stop_gradient(s).inflation()
         return s.enter(j), _Fits(s.coefficients(-1)[:-1], s.diagonal[-1], s.inside.sum(), inflation)
 
-    return jax.lax.scan(jax.checkpoint(step), G.started(), jnp.arange(len(G.inside)))[1]
+    # In blocks, so that reverse mode keeps the vectors of few steps.
+    count, block = len(G.inside), math.isqrt(len(G.inside))
+    steps = np.arange(count + -count % block).clip(max=count - 1).reshape(-1, block)
+    run = jax.checkpoint(functools.partial(jax.lax.scan, jax.checkpoint(step)))
+    return jax.tree.map(
+        lambda a: a.reshape(-1, *a.shape[2:]), jax.lax.scan(run, G.started(), steps)[1]
+    )
 
 
 def _by_sweeps(G: Scored, whole: Array | None, columns: Array, counts: Array) -> Models:
