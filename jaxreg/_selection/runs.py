@@ -50,11 +50,13 @@ def arranged(problems: Problems, columns: Array, job: Job) -> tuple[Scored, Any]
     order = namespace(problems, columns).append(columns, np.int32(d))
     if job.on_rows:
         G, whole = projections(problems)
-        return G.map(lambda G: G.on(order)), whole.on(order)
-    both = cross_products(problems), augmented(problems.whole)
+    else:
+        G, whole = cross_products(problems), augmented(problems.whole)
     if job.units.count == d:
-        return both
-    return jax.tree.map(lambda M: M[..., order[:, None], order], both)
+        return G, whole
+    if job.on_rows:
+        return G.map(lambda G: G.on(order)), whole.on(order)
+    return jax.tree.map(lambda M: M[..., order[:, None], order], (G, whole))
 
 
 @numpy_or_jit
