@@ -143,9 +143,8 @@ def _nested_on_rows(G: Projected) -> _Fits:
     count, block = len(G.inside), math.isqrt(len(G.inside))
     steps = np.arange(count + -count % block).clip(max=count - 1).reshape(-1, block)
     run = jax.checkpoint(functools.partial(jax.lax.scan, jax.checkpoint(step)))
-    return jax.tree.map(
-        lambda a: a.reshape(-1, *a.shape[2:]), jax.lax.scan(run, G.started(), steps)[1]
-    )
+    _, fits = jax.lax.scan(run, G.started(), steps)
+    return jax.tree.map(lambda a: a.reshape(steps.size, *a.shape[2:]), fits)
 
 
 def _by_sweeps(G: Scored, whole: Array | None, columns: Array, counts: Array) -> Models:
