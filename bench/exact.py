@@ -74,7 +74,7 @@ class Exact:
     def least_squares(self, columns=None):
         return self._basis(tuple(range(self.X.shape[1]) if columns is None else columns))[3]
 
-    def adds_nothing(self, j, columns):
+    def add_nothing(self, others, columns):
         """To all of `columns`, none of which counts as dependent."""
         vectors, recipes = [], []
         for column in columns:
@@ -83,7 +83,8 @@ class Exact:
             vector, recipe, _ = self._leftover(column, vectors, recipes)
             if vector.any():
                 vectors, recipes = [*vectors, vector], [*recipes, recipe]
-        return len(vectors) >= len(self.y) - 1 or not self._leftover(j, vectors, recipes)[2]
+        is_full = len(vectors) >= len(self.y) - 1
+        return is_full or not any(self._leftover(j, vectors, recipes)[2] for j in others)
 
     def error(self, w, X=None, y=None):
         """The mean squared error, on the training rows unless others are given."""

@@ -83,7 +83,7 @@ class Trial:
         if not np.isfinite(coef).all():
             raise Refused
         used = np.flatnonzero(coef)
-        if all(self.exact.adds_nothing(j, used) for j in columns if not coef[j]):
+        if self.exact.add_nothing([j for j in columns if not coef[j]], used):
             exact = Exact(*self.problem[:2], 0).least_squares(used)
         else:
             exact = self.exact.least_squares(columns)

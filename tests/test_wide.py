@@ -1,5 +1,6 @@
 """Far more columns than rows: the dual form and working sets."""
 
+import tracemalloc
 from functools import partial
 
 import jax
@@ -69,6 +70,10 @@ def test_more_duplicates_than_a_working_set_holds():
     X = X.repeat(300, 1)
     assert_path_optimal(jaxreg.lasso_path(X, y, n_lams=10), X, y, 1)
     fit = jaxreg.lasso(X, y, 2, init=np.zeros(X.shape[1]))
+    tracemalloc.start()
+    jaxreg.lasso(X, y, 2, init=np.zeros(X.shape[1]))
+    peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+    assert peak < 8 * X.nbytes
     assert_optimal(fit.coef, fit.intercept, X, y, 2, 1)
 
 

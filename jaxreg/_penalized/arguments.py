@@ -12,8 +12,8 @@ from jaxreg._core.inputs import checks, sparse
 from jaxreg._core.inputs.frames import by_name
 from jaxreg._core.problem import Problems
 from jaxreg._core.reading import holds_moments, lists_folds, names_of, read_data
-from jaxreg._penalized.l1.working_sets import capacity
 from jaxreg._penalized.model import Model, Solver
+from jaxreg._penalized.quadratic import capacity
 
 TOL, MAX_ITER = 1e-10, 100_000
 LEAVE_ONE_OUT = "leave-one-out"

@@ -24,11 +24,10 @@ from jaxreg._penalized import arguments
 from jaxreg._penalized.fitting import over_targets
 from jaxreg._penalized.host import run
 from jaxreg._penalized.implicit import all_correlations
-from jaxreg._penalized.l1.working_sets import capacity
 from jaxreg._penalized.l2.spectrum import halving_lams
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.polish import correlations_by_rows
-from jaxreg._penalized.quadratic import slack
+from jaxreg._penalized.quadratic import capacity, slack
 from jaxreg._penalized.solvers import least_squares
 
 _FAINT = 1e-7  # an l2 under which rounding error has a say in how dependent columns share weight

@@ -14,10 +14,9 @@ from jaxreg._core.rows.limits import limits
 from jaxreg._core.unscaled import Unscaled
 from jaxreg._penalized.l1.heavy_ball import rough_start
 from jaxreg._penalized.l1.pivoting import Method, Point, all_at_once, along, pivot
-from jaxreg._penalized.l1.working_sets import capacity
 from jaxreg._penalized.l2.ridge import solve_directly, solve_ridge_path
 from jaxreg._penalized.model import Model
-from jaxreg._penalized.quadratic import Quadratic, Solution
+from jaxreg._penalized.quadratic import Quadratic, Solution, capacity
 from jaxreg._penalized.systems.host_systems import MOST_STACKED, matrix_on
 
 _MOST_ROUNDS, _FIRST_SET, _ROUGH_STEPS = 100, 48, 10

@@ -12,6 +12,11 @@ from jaxreg._penalized.proximal import shrink
 LEFT_OUT = 1e9  # an l1 that no correlation reaches, and that cannot turn a derivative into NaN
 
 
+def capacity(n: int) -> int:
+    """The most columns whose cross-products are formed. The LASSO never needs more than n."""
+    return max(2 * n, 256)
+
+
 class Quadratic(NamedTuple):
     """Minimise ‖y − Zw‖² + Σ l1_j |w_j| + Σ l2_j w_j², where y and Z's columns have norm 1."""
 

@@ -12,15 +12,10 @@ from jaxreg._core.status import Status
 from jaxreg._penalized.l1.descent import descend
 from jaxreg._penalized.l1.homotopy import follow, has_ties
 from jaxreg._penalized.model import Penalty
-from jaxreg._penalized.quadratic import Quadratic, Solution, slack
+from jaxreg._penalized.quadratic import Quadratic, Solution, capacity, slack
 
 _MOST_ROUNDS = 100
 _EXTRA_POINTS, _WINDOW, _MOST_STALLS = 24, 16, 4
-
-
-def capacity(n: int) -> int:
-    """The most columns whose cross-products are formed. The LASSO never needs more than n."""
-    return max(2 * n, 256)
 
 
 def _sizes(n: int, d: int) -> list[int]:

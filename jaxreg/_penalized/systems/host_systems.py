@@ -4,10 +4,11 @@ import numpy as np
 from scipy.linalg import lapack
 
 from jaxreg._core.backend.arrays import Array, outer, rounding
+from jaxreg._core.backend.control import require
 from jaxreg._core.products import Products
 from jaxreg._core.row_sums import sum_over_rows
 from jaxreg._core.unscaled import Unscaled
-from jaxreg._penalized.quadratic import Quadratic
+from jaxreg._penalized.quadratic import Quadratic, capacity
 
 # Limits on the condition number of the dual matrix.
 _EXACT, _REFINABLE = 1e4, 1e9
@@ -36,6 +37,7 @@ def minimum(q: Quadratic, mask: Array, pull: Array, xy: Array) -> Array:
         rows = Unscaled.of(q.design.on(columns))
         w[columns] = by_the_dual(rows, 1 / q.l2[columns], pull[columns])
         return w
+    require(len(columns) <= capacity(len(q.design.matrix)))  # as tied columns join together
     b = (xy - pull)[columns]
     _, found, failure = lapack.dposv(matrix_on(q, columns).T, b, lower=True, overwrite_a=True)
     if failure:  # with damping, a step along a dependence is so long that some sign breaks
