@@ -77,6 +77,18 @@ def test_more_duplicates_than_a_working_set_holds():
     assert_optimal(fit.coef, fit.intercept, X, y, 2, 1)
 
 
+@pytest.mark.parametrize("d", [20, WIDE[1] // 2])
+def test_of_repeated_columns_the_first_with_the_least_penalty_is_used(d):
+    X, y = data((WIDE[0], d))
+    lams = jaxreg.lam_max(X, y) * np.geomspace(0.9, 1e-2, 100)
+    expected, twice = jaxreg.lasso_path(X, y, lams).coefs, np.hstack([X, 1 - X])
+    path = jaxreg.lasso_path(twice, y, lams)
+    assert_allclose(path.coefs[:, :d], expected, atol=1e-9)
+    assert not path.coefs[:, d:].any()
+    fit = jaxreg.lasso(twice, y, lams[50] * np.repeat([1 + 1e-9, 1], d))
+    assert_allclose(fit.coef, np.r_[np.zeros(d), -expected[50]], atol=1e-9)
+
+
 @pytest.mark.parametrize(("ratio", "least"), [(0.9, 10), (0.02, 256), (1e-4, 2048)])
 def test_the_elastic_net_outgrows_its_working_sets(ratio, least):
     X, y = data((24, 5000))

@@ -14,6 +14,7 @@ from jaxreg._core.rows.limits import limits
 from jaxreg._core.unscaled import Unscaled
 from jaxreg._penalized.l1.heavy_ball import rough_start
 from jaxreg._penalized.l1.pivoting import Method, Point, all_at_once, along, pivot
+from jaxreg._penalized.l1.repeats import penalty_without_repeats
 from jaxreg._penalized.l2.ridge import solve_directly, solve_ridge_path
 from jaxreg._penalized.model import Model
 from jaxreg._penalized.quadratic import Quadratic, Solution, capacity
@@ -24,7 +25,8 @@ _MOST_AT_ONCE = 128  # columns, past which extra solves cost more than Python st
 
 
 def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> Solution:
-    design, penalty, method = problem.products, model.penalty(problem), _method(model, problem)
+    design, method = problem.products, _method(model, problem)
+    penalty = penalty_without_repeats(model, problem)
     if model.kind == "ridge" and isinstance(design, Factored):
         fit = attempted(solve_directly)(design, penalty, lam)
         if fit and not fit.doubtful:
@@ -41,8 +43,8 @@ def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> So
 
 
 def solve_path(model: Model, problem: Problem, lams: Array, only_to_score: bool) -> Solution:
-    design, penalty, order = problem.products, model.penalty(problem), np.argsort(-lams)
-    d, method = len(problem.x_scale), _method(model, problem)
+    design, d, method = problem.products, len(problem.x_scale), _method(model, problem)
+    penalty, order = penalty_without_repeats(model, problem), np.argsort(-lams)
     if model.kind == "ridge":
         fits = solve_ridge_path(design, penalty, lams)
         require(not fits.doubtful.any() or _is_definite(design))

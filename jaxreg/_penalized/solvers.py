@@ -26,6 +26,7 @@ from jaxreg._penalized.implicit import optimum_of
 from jaxreg._penalized.l1.descent import descend
 from jaxreg._penalized.l1.homotopy import follow, has_ties
 from jaxreg._penalized.l1.pivoting import along
+from jaxreg._penalized.l1.repeats import penalty_without_repeats
 from jaxreg._penalized.l1.working_sets import descend_wide, follow_wide
 from jaxreg._penalized.l2.ridge import solve_ridge, solve_ridge_path
 from jaxreg._penalized.model import Model, Penalty
@@ -38,7 +39,7 @@ def solve(
 ) -> Solution:
     if not has_jax(problem):
         return host_solvers.solve(model, problem, lam, start)
-    design, penalty = problem.products, model.penalty(problem)
+    design, penalty = problem.products, penalty_without_repeats(model, problem)
     found = _single(*jax.lax.stop_gradient((model, design, penalty, lam, start)))
     found = take(_polished(problem, penalty, lam[None], take(found, None), False), 0)
     return _differentiable(problem, penalty, lam, found, one_of_many)
@@ -49,7 +50,7 @@ def solve_path(
 ) -> Solution:
     if not has_jax(problem):
         return host_solvers.solve_path(model, problem, lams, only_to_score)
-    design, penalty = problem.products, model.penalty(problem)
+    design, penalty = problem.products, penalty_without_repeats(model, problem)
     found = _path(*jax.lax.stop_gradient((model, design, penalty, lams, max_features)))
     found = _polished(problem, penalty, lams, found, only_to_score)
     return jax.vmap(lambda lam, s: _differentiable(problem, penalty, lam, s, True))(lams, found)

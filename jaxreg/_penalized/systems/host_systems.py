@@ -37,7 +37,7 @@ def minimum(q: Quadratic, mask: Array, pull: Array, xy: Array) -> Array:
         rows = Unscaled.of(q.design.on(columns))
         w[columns] = by_the_dual(rows, 1 / q.l2[columns], pull[columns])
         return w
-    require(len(columns) <= capacity(len(q.design.matrix)))  # as tied columns join together
+    require(len(columns) <= 4 * capacity(len(q.design.matrix)))  # as tied columns all join
     b = (xy - pull)[columns]
     _, found, failure = lapack.dposv(matrix_on(q, columns).T, b, lower=True, overwrite_a=True)
     if failure:  # with damping, a step along a dependence is so long that some sign breaks
