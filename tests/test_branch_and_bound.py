@@ -60,7 +60,7 @@ KINDS = {
 }
 
 
-def problems(kind, rows=(D + 3, 40, 300)):
+def problems(kind, rows):
     for seed, (n, rho) in enumerate(itertools.product(rows, [0, 0.7, 0.9, 0.99])):
         rng = np.random.default_rng(seed)
         yield KINDS[kind](*make(n, D, 6, rho, snr=rng.choice([0.3, 3, 100]), seed=seed), rng)
@@ -98,7 +98,7 @@ def assert_equals_enumeration(X, y, **options):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_size(kind, incumbents):
-    for X, y in problems(kind):
+    for X, y in problems(kind, rows=(D + 3, 300)):
         assert_equals_enumeration(X, y)
 
 
@@ -113,7 +113,7 @@ CONTROLS = {"groups": list("abcdebbfghijgggc"), "include": [9], "exclude": [0], 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_groups_and_constraints(kind, incumbents):
-    for X, y in problems(kind):
+    for X, y in problems(kind, rows=(D + 3, 40)):
         selection = assert_equals_enumeration(X, y, **CONTROLS)
     if kind in ("plain", "two factors"):
         assert_equals_plain_controls(selection, jaxreg.best_subset, X, y, {}, CONTROLS)

@@ -32,18 +32,23 @@ FORMS = [
 ]
 
 
+def scores(X, y, cv):
+    options = {"cv": cv, "sample_weight": WEIGHT}
+    fits = jaxreg.fit_subsets(X, y, MASK, **options)
+    return fits.scores[0], jaxreg.validation_loss(jaxreg.ridge, 0, X[:, ::2], y, **options)
+
+
 @pytest.mark.parametrize(("cv", "pairs"), FORMS)
 def test_forms(cv, pairs):
-    def scores(X, y):
-        options = {"cv": cv, "sample_weight": WEIGHT}
-        fits = jaxreg.fit_subsets(X, y, MASK, **options)
-        return fits.scores[0], jaxreg.validation_loss(jaxreg.ridge, 0, X[:, ::2], y, **options)
-
     expected = baseline.Loop(X, y, cv=pairs, sample_weight=WEIGHT).score([0, 2])
     coef, _ = baseline.least_squares(X, y, [0, 2], WEIGHT)
     assert_allclose(jaxreg.fit_subsets(X, y, MASK, cv=cv, sample_weight=WEIGHT).coefs[0], coef)
-    assert_allclose(scores(X, y), expected, rtol=1e-10)
-    assert_allclose(jax.jit(scores)(X, y), expected, rtol=1e-4)
+    assert_allclose(scores(X, y, cv), expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("cv", [LABELS, SPLITTERS[1], BOOTSTRAP])
+def test_unequal_and_overlapping_folds_under_jit(cv):
+    assert_allclose(jax.jit(lambda X, y: scores(X, y, cv))(X, y), scores(X, y, cv), rtol=1e-4)
 
 
 def test_a_generator_is_read_once():

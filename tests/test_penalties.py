@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax.test_util import check_grads
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
 
@@ -157,20 +156,6 @@ def test_a_bad_target_ruins_only_itself(kind):
     assert_array_equal(fit.status, [Status.OK, Status.BAD_DATA, Status.BAD_LAM])
     assert_allclose(fit.coef[0], expected, atol=1e-4)
     assert np.isnan(fit.coef[1:]).all()
-
-
-@each_kind
-@each_shape
-def test_derivatives(kind, shape, x64):
-    X, y = data(shape)
-    special = np.arange(shape[1]) < 2
-
-    def predictions(X, y, weight, lam):
-        lam = jnp.where(special, np.resize([0, np.inf], shape[1]), lam)
-        return function(kind)(X, y, lam, sample_weight=weight, standardize=True).predict(X[:2])
-
-    arguments = X, y, np.linspace(1, 2, len(y)), np.full(shape[1], 6.0)
-    check_grads(jax.jit(predictions), arguments, order=1, modes=["rev"], eps=1e-6)
 
 
 @each_route

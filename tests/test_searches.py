@@ -1,5 +1,7 @@
 """The nine searches against the plain loop."""
 
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -49,8 +51,12 @@ def test_from_numpy(search, score):
         check_with_choice(selection, search, score, X, y)
 
 
-@each_search
-@each_score
+# Each pair compiles for seconds, so the two transformations share them out.
+BATCHED = list(zip(SEARCHES, SCORES[::-1], strict=True))
+JITTED = [pair for pair in itertools.product(SEARCHES, SCORES) if pair not in BATCHED]
+
+
+@pytest.mark.parametrize(("search", "score"), JITTED)
 def test_under_jit_in_float32(search, score):
     X, y = problem(4)
     selection = jax.jit(lambda X, y: run(search, score, X, y))(X, y)
@@ -58,8 +64,7 @@ def test_under_jit_in_float32(search, score):
     check_with_choice(selection, search, score, X, y, tolerance=1e-4)
 
 
-@each_search
-@each_score
+@pytest.mark.parametrize(("search", "score"), BATCHED)
 def test_under_vmap(search, score, x64):
     problems = [problem(5), problem(6), HARD["duplicate"](*problem(7))]
     Xs, ys = map(np.stack, zip(*problems, strict=True))

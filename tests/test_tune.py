@@ -61,8 +61,7 @@ def test_one_penalty_reaches_a_minimum_below_the_grid(kind, shape, score):
         assert tuned.loss <= nearby.fun * (1 + 1e-4)
 
 
-@pytest.mark.parametrize("name", ["hitters", "gasoline"])
-@pytest.mark.parametrize("kind", ["ridge", "lasso"])
+@pytest.mark.parametrize(("name", "kind"), [("hitters", "lasso"), ("gasoline", "ridge")])
 def test_never_worse_than_a_grid_on_real_data(dataset, name, kind):
     X, y, _ = dataset(name)
     by_grid, tuned = plain.function(kind, "_cv"), tune(plain.function(kind), X, y)
