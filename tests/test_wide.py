@@ -89,6 +89,12 @@ def test_of_repeated_columns_the_first_with_the_least_penalty_is_used(d):
     assert_allclose(fit.coef, np.r_[np.zeros(d), -expected[50]], atol=1e-9)
 
 
+def test_a_start_that_is_shared_among_repeated_columns_stands():
+    X, y = data((WIDE[0], WIDE[1] // 2))
+    start = np.tile(jaxreg.lasso(X, y, 5).coef, 2) / 2
+    assert jaxreg.lasso(np.hstack([X, X]), y, 5, init=start, max_iter=40).converged
+
+
 @pytest.mark.parametrize(("ratio", "least"), [(0.9, 10), (0.02, 256), (1e-4, 2048)])
 def test_the_elastic_net_outgrows_its_working_sets(ratio, least):
     X, y = data((24, 5000))

@@ -26,7 +26,7 @@ _MOST_AT_ONCE = 128  # columns, past which extra solves cost more than Python st
 
 def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> Solution:
     design, method = problem.products, _method(model, problem)
-    penalty = penalty_without_repeats(model, problem)
+    penalty = penalty_without_repeats(model, problem, start)
     if model.kind == "ridge" and isinstance(design, Factored):
         fit = attempted(solve_directly)(design, penalty, lam)
         if fit and not fit.doubtful:

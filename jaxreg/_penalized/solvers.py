@@ -39,7 +39,7 @@ def solve(
 ) -> Solution:
     if not has_jax(problem):
         return host_solvers.solve(model, problem, lam, start)
-    design, penalty = problem.products, penalty_without_repeats(model, problem)
+    design, penalty = problem.products, penalty_without_repeats(model, problem, start)
     found = _single(*jax.lax.stop_gradient((model, design, penalty, lam, start)))
     found = take(_polished(problem, penalty, lam[None], take(found, None), False), 0)
     return _differentiable(problem, penalty, lam, found, one_of_many)

@@ -4,7 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxreg._core.backend.arrays import dot, fixed, largest, namespace, rounding, with_entries
+from jaxreg._core.backend.arrays import (
+    Array,
+    dot,
+    fixed,
+    largest,
+    namespace,
+    rounding,
+    with_entries,
+)
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Products
 from jaxreg._penalized.model import Model, Penalty
@@ -12,8 +20,8 @@ from jaxreg._penalized.model import Model, Penalty
 _PROJECTIONS = 4
 
 
-def penalty_without_repeats(model: Model, problem: Problem) -> Penalty:
-    """It leaves out copies of earlier columns, up to sign, that have the same penalty.
+def penalty_without_repeats(model: Model, problem: Problem, start: Array = None) -> Penalty:
+    """It leaves out copies of earlier columns, up to sign, with the same penalty and no start.
 
     Random projections of the rows tell columns apart. A copy that they miss costs only time, as
     does one in tall data, where that is little.
@@ -28,9 +36,11 @@ def penalty_without_repeats(model: Model, problem: Problem) -> Penalty:
     Z = problem.rows().Z if has_products else problem.products.matrix
     directions = np.random.default_rng(0).standard_normal((_PROJECTIONS, len(Z))).astype(l1.dtype)
     marks = dot(directions, Z) if has_products else problem.products._replace(y=directions).xy
-    order = largest(abs(marks[0]).astype(np.float32), d)
-    marks, l1 = (marks * xp.sign(marks[0]))[:, order], xp.where(penalty.left_out, 0, l1)[order]
+    l1 = xp.where(penalty.left_out, 0, l1)
+    order = largest(abs(marks[0] * (l1 / l1.max())).astype(np.float32), d)
+    marks, l1 = (marks * xp.sign(marks[0]))[:, order], l1[order]
     is_copy = (abs(xp.diff(marks)) <= rounding(l1)).all(0) & (xp.diff(order) > 0)
     is_copy &= abs(xp.diff(l1)) < rounding(l1) * l1[1:]
     repeats = with_entries(xp.zeros(d, bool), order[1:], is_copy)
+    repeats = repeats if start is None else repeats & (start == 0)
     return penalty._replace(left_out=penalty.left_out | repeats)
