@@ -13,6 +13,7 @@ from bench.sweep.jobs import FAMILIES, FOLDS, JOBS
 
 SHAPES = {"tiny": (300, 19), "middling": (1000, 100), "tall": (50_000, 100), "wide": (100, 2000)}
 ILL = ["tiny, ill", "middling, ill", "wide, ill"]
+COPIES = "wide, copies"
 REAL = ["hitters", "diabetes64", "eyedata"]
 BATCH, BUDGET = 32, 0.2
 
@@ -48,7 +49,7 @@ def cases(has_real_data):
             for interface, inputs in (_SLOPE_INPUTS if "slope" in job else _INPUTS).items():
                 if interface == "estimator" and job not in _ESTIMATORS:
                     continue
-                for name in inputs:
+                for name in [*inputs, *[COPIES] * (family == "LASSO" and interface == "NumPy")]:
                     is_plain = name in ("tiny", "middling")
                     if (is_plain or not is_minor) and (has_real_data or name not in REAL):
                         yield Case(family, job, name, interface)
@@ -56,6 +57,9 @@ def cases(has_real_data):
 
 def load(name, seed, folder):
     """Real columns are standardised, and rows are cut to fill equal folds."""
+    if name == COPIES:
+        X, y = load("wide", seed, folder)
+        return X[:, ::2].repeat(2, 1), y
     if name not in REAL:
         (n, d), rho = SHAPES[name.removesuffix(", ill")], 0.99 if name in ILL else 0.5
         X, y = make(n, d, min(10, d // 4), rho=rho, seed=seed)
