@@ -10,7 +10,6 @@ from jaxreg._core.row_sums import FEW_COLUMNS, one_thread
 from jaxreg._penalized.model import Model
 
 _FEW_ENTRIES = 2**20  # of wide data, up to which BLAS's threads cost more than they give
-_NO_THREADS = 24  # columns, up to which BLAS does not start them
 # Columns of tall data, beyond which a compiled path is much the faster.
 _FEW_FOR_RIDGE, _FEW_FOR_THE_LASSO = 64, 32
 
@@ -32,7 +31,7 @@ def takes_scores(data: Data, problem: Problem, model: Model) -> bool:
 
 def attempt(data: Data, kernel: Any, *args: Any, **options: Any) -> Any:
     is_small = data.rows.X.size <= _FEW_ENTRIES if data.is_wide else data.rows.d <= FEW_COLUMNS
-    with one_thread() if is_small and data.rows.d > _NO_THREADS else contextlib.nullcontext():
+    with one_thread() if is_small else contextlib.nullcontext():
         return data.mode.attempt(kernel, *args, **options)
 
 
