@@ -26,7 +26,7 @@ from jaxreg._selection.scores import Scored
 from jaxreg._selection.units import Units
 
 _MOST_LEVELS = 10
-_STORED_ENTRIES = 2**24  # over all levels: 128 MiB in float64
+_STORED_ENTRIES = 2**23  # over all levels: 64 MiB in float64
 _AFRESH = -1  # in place of a parent whose matrix is of no use
 
 
