@@ -16,7 +16,7 @@ from jaxreg._penalized.l1.heavy_ball import rough_start
 from jaxreg._penalized.l1.pivoting import Method, Point, all_at_once, along, pivot
 from jaxreg._penalized.l1.repeats import penalty_without_repeats
 from jaxreg._penalized.l2.ridge import solve_directly, solve_ridge_path
-from jaxreg._penalized.model import Model
+from jaxreg._penalized.model import Model, Penalty
 from jaxreg._penalized.quadratic import Quadratic, Solution, capacity
 from jaxreg._penalized.systems.host_systems import MOST_STACKED, matrix_on
 
@@ -25,8 +25,19 @@ _MOST_AT_ONCE = 128  # columns, past which extra solves cost more than Python st
 
 
 def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> Solution:
+    """Looking for repeats would add a quarter to one wide fit, so that waits for a failure."""
+    penalty = model.penalty(problem)
+    if found := attempted(_solve)(model, problem, penalty, lam, start):
+        return found
+    fewer = penalty_without_repeats(model, problem, start)
+    require((fewer.left_out != penalty.left_out).any())
+    return _solve(model, problem, fewer, lam, start)
+
+
+def _solve(
+    model: Model, problem: Problem, penalty: Penalty, lam: Array, start: Array | None
+) -> Solution:
     design, method = problem.products, _method(model, problem)
-    penalty = penalty_without_repeats(model, problem, start)
     if model.kind == "ridge" and isinstance(design, Factored):
         fit = attempted(solve_directly)(design, penalty, lam)
         if fit and not fit.doubtful:
