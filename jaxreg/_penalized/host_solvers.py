@@ -21,17 +21,16 @@ from jaxreg._penalized.quadratic import Quadratic, Solution, capacity
 from jaxreg._penalized.systems.host_systems import MOST_STACKED, matrix_on
 
 _MOST_ROUNDS, _FIRST_SET, _ROUGH_STEPS = 100, 48, 10
+_MOST_SEARCHED = 2**22  # entries, past which one fit looks for repeats only once it has failed
 _MOST_AT_ONCE = 128  # columns, past which extra solves cost more than Python steps save
 
 
 def solve(model: Model, problem: Problem, lam: Array, start: Array | None) -> Solution:
-    """Looking for repeats would add a quarter to one wide fit, so that waits for a failure."""
-    penalty = model.penalty(problem)
-    if found := attempted(_solve)(model, problem, penalty, lam, start):
+    is_large = model.kind == "lasso" and problem.products.matrix.size > _MOST_SEARCHED
+    found = is_large and attempted(_solve)(model, problem, model.penalty(problem), lam, start)
+    if found:
         return found
-    fewer = penalty_without_repeats(model, problem, start)
-    require((fewer.left_out != penalty.left_out).any())
-    return _solve(model, problem, fewer, lam, start)
+    return _solve(model, problem, penalty_without_repeats(model, problem, start), lam, start)
 
 
 def _solve(
