@@ -46,9 +46,10 @@ def test_forms(cv, pairs):
     assert_allclose(scores(X, y, cv), expected, rtol=1e-10)
 
 
-@pytest.mark.parametrize("cv", [LABELS, SPLITTERS[1], BOOTSTRAP])
-def test_unequal_and_overlapping_folds_under_jit(cv):
-    assert_allclose(jax.jit(lambda X, y: scores(X, y, cv))(X, y), scores(X, y, cv), rtol=1e-4)
+@pytest.mark.parametrize("pairs", [BY_LABEL, list(SPLITTERS[1].split(X)), BOOTSTRAP])
+def test_unequal_and_overlapping_folds_under_jit(pairs):
+    expected = baseline.Loop(X, y, cv=pairs, sample_weight=WEIGHT).score([0, 2])
+    assert_allclose(jax.jit(lambda X, y: scores(X, y, pairs))(X, y), expected, rtol=1e-4)
 
 
 def test_a_generator_is_read_once():

@@ -72,7 +72,8 @@ def test_more_duplicates_than_a_working_set_holds():
     fit = jaxreg.lasso(X, y, 2, init=np.zeros(X.shape[1]))
     tracemalloc.start()
     jaxreg.lasso(X, y, 2, init=np.zeros(X.shape[1]))
-    peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
     assert peak < 8 * X.nbytes
     assert_optimal(fit.coef, fit.intercept, X, y, 2, 1)
 
