@@ -11,6 +11,7 @@ import numpy as np
 from jaxreg._core.backend.arrays import (
     Array,
     column_squares,
+    diagonal_of,
     dot,
     has_jax,
     namespace,
@@ -36,7 +37,7 @@ class Products(NamedTuple):
 
     @property
     def squares(self) -> Array:
-        return self.xx.diagonal(0, -2, -1)
+        return diagonal_of(self.xx)
 
     @property
     def matrix(self) -> Array:

@@ -10,6 +10,7 @@ from scipy.linalg import lapack
 from jaxreg._core.backend.arrays import (
     Array,
     computed_once,
+    diagonal_of,
     dot,
     has_jax,
     namespace,
@@ -32,7 +33,7 @@ class Swept(NamedTuple):
 
     @classmethod
     def empty(cls, G: Array) -> "Swept":
-        return cls(G, jnp.diag(G), jnp.zeros(len(G), G.dtype))
+        return cls(G, diagonal_of(G), jnp.zeros(len(G), G.dtype))
 
     def coefficients(self, j: Array) -> Array:
         """Of column j, which is outside A, on the columns of A."""
@@ -160,7 +161,7 @@ def most_inflation(like: Array) -> float:
 def independent(G: Array, mask: Array) -> tuple[Array, Array]:
     """The columns in `mask` that depend on no earlier ones in it, and whether those are too
     ill-conditioned to solve for."""
-    mask &= jnp.diag(G) > 0
+    mask &= diagonal_of(G) > 0
     G = restricted(jax.lax.stop_gradient(G), mask)
     # One factorisation usually shows that all eigenvalues are large enough. The sweep then takes
     # no step, where a `cond` would run it under `vmap`.

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxreg._core.backend.arrays import Array, dot
-from jaxreg._core.backend.batches import map_batched, only_if, vmap_in_batches
+from jaxreg._core.backend.batches import map_batched, only_if, rare, vmap_in_batches
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Design, Products
 from jaxreg._penalized.l2.ridge import solve_ridge
@@ -113,7 +113,7 @@ def _solve_if_polished(
     b: Array,
 ) -> Array:
     problem, is_polished = polished
-    by_rows = vmap_in_batches(solve_by_rows, problem.products.matrix.size)
+    by_rows = vmap_in_batches(solve_by_rows, rare(problem.products.matrix.size))
     return only_if(is_polished, lambda _: by_rows(problem, penalty, lam, w, b), otherwise(b))
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.backend.arrays import Array, dot, largest
-from jaxreg._core.backend.batches import batch_size, map_in_batches, only_if, vmap_in_batches
+from jaxreg._core.backend.arrays import Array, diagonal_of, dot, largest
+from jaxreg._core.backend.batches import batch_size, map_in_batches, only_if, rare, vmap_in_batches
 from jaxreg._core.guard.gaps import columns_have_gap, exceeds, is_close
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Factored
@@ -45,7 +45,7 @@ def polish(
 
 
 def _entries(problem: Problem, penalty: Penalty) -> int:
-    return max(problem.products.matrix.size, _size(problem, penalty) ** 2)
+    return rare(max(problem.products.matrix.size, _size(problem, penalty) ** 2))
 
 
 def _size(problem: Problem, penalty: Penalty) -> int:
@@ -75,7 +75,7 @@ def _polish(
             may_be_used = q.kept if penalty.l1 is None else q.may_use(w, q.correlations(w))
             columns = largest(may_be_used, size) if is_wide else slice(None)
             H = design.on(columns).multiplied_out().xx if is_wide else design.xx
-            H += 0 if q.l2 is None else jnp.diag(q.l2[columns] * (jnp.diag(H) > 0))
+            H += 0 if q.l2 is None else jnp.diag(q.l2[columns] * (diagonal_of(H) > 0))
             return ~exceeds(H, may_be_used[columns], least) | ~jnp.isfinite(w).all()
 
         return only_if(point[2], test, point[2])

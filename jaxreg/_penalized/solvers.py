@@ -11,6 +11,7 @@ from jaxreg._core.backend.batches import (
     batch_size,
     map_in_batches,
     only_if,
+    rare,
     vmap_in_batches,
     vmap_in_batches_unless_differentiated,
 )
@@ -66,7 +67,7 @@ def least_squares(problem: Problem, used: Array) -> Solution:
 
 def least_squares_on_each(problem: Problem, supports: Array) -> tuple[Array, Array]:
     """The coefficients, and which are ruined. If all columns are far apart, none needs a test."""
-    design, size = problem.products, batch_size(problem.products.matrix.size)
+    design, size = problem.products, batch_size(rare(problem.products.matrix.size))
 
     def carefully(_: Any) -> tuple[Array, Array]:
         found = map_in_batches(functools.partial(least_squares, problem), supports, size)
@@ -167,7 +168,7 @@ def _l1_path(
         return found.w, found
 
     def the_rest(old: Solution) -> Solution:
-        if isinstance(design, Factored):
+        if isinstance(design, Factored) or (model.solver == "auto" and platform().follows_kinks):
             return jax.lax.scan(in_turn, jnp.zeros_like(w[0]), (lams, wanted, old))[1]
         return jax.vmap(one)(lams, wanted, old, jnp.nan_to_num(old.w, posinf=0, neginf=0))
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.backend.arrays import Array, dot, outer
+from jaxreg._core.backend.arrays import Array, diagonal_of, dot, outer
 from jaxreg._core.backend.batches import batch_size, map_in_batches
 from jaxreg._core.inputs import checks
 from jaxreg._core.moments import Rows
@@ -114,7 +114,7 @@ def forward_search(G: Scored, whole: Array, job: Job) -> Found:
         if job.on_rows:
             return _enter_run(_OnRows.empty(G, job.width), units, 0, units.fixed, 0)
         xx = lowered(G[:d, :d], d)
-        blocks = units.blocks(jnp.diag(xx), xx)
+        blocks = units.blocks(diagonal_of(xx), xx)
         empty = _Model(Deferred.empty(xx, job.width), blocks, G[d, :d], G[d, d])
         return _enter_run(empty, units, 0, units.fixed, 0)
 

@@ -6,8 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.backend.arrays import Array, column_squares, largest, rounding
-from jaxreg._core.backend.batches import only_if, vmap_in_batches
+from jaxreg._core.backend.arrays import Array, column_squares, diagonal_of, largest, rounding
+from jaxreg._core.backend.batches import only_if, rare, vmap_in_batches
 from jaxreg._core.guard.gaps import augmented, damped_inverse, has_gap
 from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.rows.limits import limits
@@ -69,7 +69,7 @@ def again_if(
         return only_if(wanted, lambda _: f(*args), first)
 
     entries = 8 * (problems.train or problems.whole).products.xx.size
-    in_batches = vmap_in_batches(run, entries)
+    in_batches = vmap_in_batches(run, rare(entries))
     return only_if(wanted, lambda first: in_batches(wanted, first, problems, *args), first)
 
 
@@ -98,8 +98,8 @@ def _around(G: Array, part: Problem, allowed: Array, winners: Array, size: int) 
     least, own = limits(G).scores, largest(winners, size - 1)
     solve = damped_inverse(restricted(G[own[:, None], own], winners[own]), rounding(G))
     coefs = solve(G[own] * winners[own, None])
-    pivots = jnp.diag(G) - (coefs * G[own]).sum(0)
-    is_near = allowed & (jnp.diag(G) > 0) & ~(pivots > least * (1 + column_squares(coefs)))
+    pivots = diagonal_of(G) - (coefs * G[own]).sum(0)
+    is_near = allowed & (diagonal_of(G) > 0) & ~(pivots > least * (1 + column_squares(coefs)))
     is_near = is_near.at[:-1].max(winners)
     columns = largest(is_near[:-1], size - 1)
     with_y = jnp.append(columns, len(G) - 1)

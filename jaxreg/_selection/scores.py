@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.backend.arrays import Array, rounding, take
+from jaxreg._core.backend.arrays import Array, diagonal_of, rounding, take
 from jaxreg._core.guard.gaps import augmented
 from jaxreg._core.problem import Problem, Problems
 from jaxreg._core.rows.projection import Projected
@@ -118,7 +118,7 @@ def held_out_diagonal(G: Scored) -> Array:
         return jnp.ones(G.value.shape[-1], G.value.dtype)
     if is_on_rows(G):
         return G.value._replace(weight=G.along_held_out.weight).diagonal
-    return jnp.diagonal(G.along_held_out, axis1=-2, axis2=-1)
+    return diagonal_of(G.along_held_out)
 
 
 def widest_margin(score: Array) -> Array:

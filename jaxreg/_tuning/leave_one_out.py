@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.linalg import solve_triangular
 
-from jaxreg._core.backend.arrays import Array, column_squares, dot
+from jaxreg._core.backend.arrays import Array, column_squares, diagonal_of, dot
 from jaxreg._core.backend.batches import batch_size, map_batched, only_if
 from jaxreg._core.backend.derivatives import nan_if, with_derivative_of
 from jaxreg._core.guard.gaps import exceeds
@@ -80,7 +80,7 @@ def _residual_and_room(
     assert l2 is not None
     if isinstance(system, Dual):
         unfitted = system.unfitted()
-        return dot(unfitted, rows.y), jnp.diag(unfitted)
+        return dot(unfitted, rows.y), diagonal_of(unfitted)
     Q = solve_triangular(system.root, (rows.Z * system.solved).T, lower=True)
 
     def orthonormal(_: Array) -> Array:

@@ -61,6 +61,13 @@ def outer(a: Array, b: Array) -> Array:
     return a[..., :, None] * b[..., None, :]
 
 
+def diagonal_of(M: Array) -> Array:
+    """Of the last two axes. JAX's own is twenty operations to trace, and a gather to compile."""
+    if isinstance(M, np.ndarray):
+        return M.diagonal(0, -2, -1)
+    return M.reshape(*M.shape[:-2], M.shape[-1] ** 2)[..., :: M.shape[-1] + 1]
+
+
 def column_squares(A: Array) -> Array:
     """The sum of squares of each column, with no array of the squares on the way."""
     return (A * A).sum(-2) if has_jax(A) else np.einsum("...ij,...ij->...j", A, A)

@@ -18,6 +18,11 @@ def batch_size(entries: int) -> int:
     return max(1, platform().entries // entries)
 
 
+def rare(entries: int) -> int:
+    """What to count for an item on a route that few take."""
+    return entries if platform().batches_rare_routes else platform().entries
+
+
 def map_in_batches(f: Callable[[Any], Any], items: Any, size: int) -> Any:
     """`vmap(f)(items)`, no more than `size` items at a time."""
     count = len(jax.tree.leaves(items)[0])

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.linalg import lapack
 
-from jaxreg._core.backend.arrays import Array, dot, has_jax, namespace, outer, rounding
+from jaxreg._core.backend.arrays import Array, diagonal_of, dot, has_jax, namespace, outer, rounding
 from jaxreg._core.backend.batches import in_turn_on_a_cpu, only_if
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Products
@@ -22,7 +22,7 @@ from jaxreg._core.sweep import cho_solve, cholesky
 def exceeds(G: Array, mask: Array, least: float) -> Array:
     """On the columns in `mask` that are not zero, are all eigenvalues of G above `least`?"""
     if has_jax(G, mask):
-        mask &= jnp.diag(G) > 0
+        mask &= diagonal_of(G) > 0
         shifted = jnp.where(outer(mask, mask), G, 0) + jnp.diag(jnp.where(mask, -least, 1))
         return in_turn_on_a_cpu(lambda M: jnp.isfinite(cholesky(M)[-1, -1]))(
             shifted.astype(G.dtype)
@@ -40,7 +40,7 @@ def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Operator]) -
     """
 
     def by_the_rows(_: Array) -> Array:
-        xp, found, used = namespace(G, mask), rows(), mask & (G.diagonal() > 0)
+        xp, found, used = namespace(G, mask), rows(), mask & (diagonal_of(G) > 0)
         threshold = thresholds(found.noise)[: len(G)] * used
 
         def apply(u: Array) -> tuple[Array, Array]:

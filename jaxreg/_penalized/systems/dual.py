@@ -15,6 +15,7 @@ import numpy as np
 from jaxreg._core.backend.arrays import (
     Array,
     column_squares,
+    diagonal_of,
     dot,
     fixed,
     largest,
@@ -80,7 +81,7 @@ class Dual(NamedTuple):
     @property
     def needs_refining(self) -> Array:
         """It triples the work, which a well-conditioned K with no unknowns is not worth."""
-        xp, counts, pivots = namespace(self.K_root), self.rows.root > 0, self.K_root.diagonal()
+        xp, counts, pivots = namespace(self.K_root), self.rows.root > 0, diagonal_of(self.K_root)
         fall = (pivots * counts).max() / xp.where(counts, pivots, xp.inf).min()
         return self.scale.any() | (fall**2 * limits(pivots).fits > 0.05)
 
@@ -122,7 +123,7 @@ def factorise_wide(rows: Factored, l2: Array | None, mask: Array) -> Dual:
     if l2 is not None:
         K = K + (dot(A := Z * inverse_l2**0.5, A.T) if xp is np else dot(Z * inverse_l2, Z.T))
         # No column reaches the constant vector, so its eigenvalue is ours to choose.
-        K += fixed(K.diagonal().mean()) * outer(rows.constant, rows.constant)
+        K += fixed(diagonal_of(K).mean()) * outer(rows.constant, rows.constant)
         swamped = ~exceeds(fixed(K - eye * K / most_inflation(K)), xp.ones(len(K), bool), 0)
     K_root = eye if l2 is None else cholesky(K)
     if xp is np:
@@ -133,7 +134,7 @@ def factorise_wide(rows: Factored, l2: Array | None, mask: Array) -> Dual:
     def own_system() -> tuple[Array, Array, Array]:
         whitened = jax.scipy.linalg.solve_triangular(K_root, Z[:, columns], lower=True)
         M = dot(whitened.T, whitened) + jnp.diag(penalty[columns])
-        scale = jax.lax.stop_gradient(jnp.where(used, jax.lax.rsqrt(jnp.diag(M)), 0))
+        scale = jax.lax.stop_gradient(jnp.where(used, jax.lax.rsqrt(diagonal_of(M)), 0))
         M *= outer(scale, scale)
         solved, ruined = independent(M, used)
         return cholesky(restricted(M, solved)), scale * solved, ruined

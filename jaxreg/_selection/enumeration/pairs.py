@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jaxreg._core.backend.arrays import Array, computed_once
+from jaxreg._core.backend.arrays import Array, computed_once, diagonal_of
 from jaxreg._core.sweep import inverse
 from jaxreg._selection.scores import Scored
 
@@ -50,7 +50,7 @@ def _eliminate(G: Array, prefix: Array) -> _Eliminated:
         rows = jax.lax.fori_loop(0, len(prefix) - 1, step, rows)
     pivots = jnp.take_along_axis(rows, prefix[:, None], 1)
     scaled = rows * (inverse(pivots) * (prefix[:, None] >= 0))
-    diagonal = jnp.diag(G)[:, None] - _sum_of_products(rows, scaled)
+    diagonal = diagonal_of(G)[:, None] - _sum_of_products(rows, scaled)
     with_y = G[-1][:, None] - _sum_of_products(rows, scaled[:, -1:])
     return _Eliminated(G, rows, scaled, diagonal, with_y, inverse(diagonal))
 

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.backend.arrays import Array, dot, outer, put, rounding, take
+from jaxreg._core.backend.arrays import Array, diagonal_of, dot, outer, put, rounding, take
 from jaxreg._core.backend.batches import batch_size
 from jaxreg._selection.enumeration.partial_subsets import free_part
 from jaxreg._selection.job import UNLIMITED, Found, Job, Report
@@ -131,7 +131,7 @@ class BranchAndBound:
         S = free_part(G, self.job.units).value
         if self.job.top > 1:
             return S
-        j, diagonal = np.arange(len(S)), jnp.diag(S)
+        j, diagonal = np.arange(len(S)), diagonal_of(S)
         alone = (np.array(self._units.widths) == 1)[self._units.of_column] & (j < len(S) - 1)
         usable = alone & (diagonal > rounding(S))
         explained = diagonal - S**2 / diagonal[:, None] <= rounding(S)
@@ -231,5 +231,5 @@ def _children(parents: _Nodes, live: Array) -> tuple[_Nodes, Array]:
 
 def _scale(C: Array, units: Units, free: Array) -> Array:
     """What brings C to unit diagonal, and 0 for the columns that no bound counts."""
-    diagonal = jnp.diagonal(C, 0, -2, -1)
+    diagonal = diagonal_of(C)
     return jnp.where(units.spread(free) & (diagonal > 0), jax.lax.rsqrt(diagonal), 0)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.backend.arrays import Array, computed_once, outer, rounding
+from jaxreg._core.backend.arrays import Array, computed_once, diagonal_of, outer, rounding
 from jaxreg._core.sweep import Swept, inverse, most_inflation
 from jaxreg._selection.units import Units
 
@@ -83,12 +83,12 @@ def invert(S: Array, units: Units, free: Array) -> Inverted:
         Swept.empty(S),
     )
     inside, is_y = swept.inside == 1, jnp.arange(units.d) == units.d - 1
-    inflation = jnp.where(inside, -swept.diagonal * jnp.diag(S) - 1, 0)
+    inflation = jnp.where(inside, -swept.diagonal * diagonal_of(S) - 1, 0)
 
     # A column that was left out as dependent may have a coefficient in some subset, of a size that
     # the guard on conditioning limits. Its products with another column then change what that one
     # costs to drop. So either they are small and count as slack, or that column costs nothing.
-    waiting = free & ~inside & (jnp.diag(S) > delta)
+    waiting = free & ~inside & (diagonal_of(S) > delta)
     elsewhere = units.of_column[:, None] != units.of_column
     products = jnp.where(waiting[:, None] & elsewhere & (inside | is_y), swept.off_diagonal, 0)
     leaks = 2 * most_inflation(S) ** 0.5 * abs(products)

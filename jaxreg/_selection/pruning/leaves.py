@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.backend.arrays import Array, computed_once, outer, take
+from jaxreg._core.backend.arrays import Array, computed_once, diagonal_of, outer, take
 from jaxreg._core.sweep import inverse, lowered
 from jaxreg._selection.job import Found, Job
 from jaxreg._selection.masked import Models, fit_masks
@@ -44,7 +44,7 @@ def leaf_scores(G: Array, units: Units, leaves: Choices, leaders: Array) -> Arra
     The subsets in `leaders` are known already, so they get inf too.
     """
     S, j, left = after_keeping(G, units.spread(leaves.kept)), jnp.arange(units.d), leaves.left
-    diagonal, with_y = jnp.diagonal(S, 0, 1, 2), jnp.where(left[:, None] > 0, S[:, -1], 0)
+    diagonal, with_y = diagonal_of(S), jnp.where(left[:, None] > 0, S[:, -1], 0)
     free = jnp.where(left[:, None] == 0, j == units.d - 1, units.spread(leaves.free))
     diagonal, with_y, scale, rss = computed_once(
         (diagonal, with_y, inverse(diagonal), S[:, -1, -1:] - with_y**2 * inverse(diagonal))
