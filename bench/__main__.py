@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from bench import derivatives, peers, penalized, workloads
-from bench.timing import once, readable, warm
+from bench.timing import once, ratio, readable, warm
 
 
 def report(workload):
@@ -35,16 +35,16 @@ def report(workload):
             least = stop.timeout / ours.seconds
             print(f"  {name:14} stopped after {stop.timeout:.0f} s, so over {least:.0f}x")
             continue
-        ratio, difference = run.seconds / ours.seconds, workload.difference(ours.answer, run.answer)
+        gain, difference = ratio(ours, run), workload.difference(ours.answer, run.answer)
         agrees = difference <= workload.tolerance
         agreed &= agrees
         notes = f"{'agrees to' if agrees else 'DIFFERS by'} {difference:.0e}{gap(run)}"
         if workload.target and workload.target[1] and name.startswith(workload.target[0]):
             target = workload.target[1]
-            notes += f", target {target}x {'met' if ratio >= target else 'MISSED'}"
+            notes += f", target {target}x {'met' if gain >= target else 'MISSED'}"
         seconds = "~" * run.sampled + readable(run.seconds)
         print(
-            f"  {name:14}{seconds:>10}{ratio:>11,.{0 if ratio >= 100 else 2}f}x  {notes}",
+            f"  {name:14}{seconds:>10}{gain:>11,.{0 if gain >= 100 else 2}f}x  {notes}",
             flush=True,
         )
         time.sleep(0.3)  # let the rival's idle threads stop spinning

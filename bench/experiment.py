@@ -117,7 +117,7 @@ def run(replicates, n, d, sampled, ratios=RATIOS, seed=0):
         data = draw(rng, replicates, n, d, ratio)
         with jax.enable_x64(True):
             first = first or once(lambda data=data: batch(*data)).seconds
-            seconds, models, _ = warm(lambda data=data: np.asarray(batch(*data)), 0.1)
+            seconds, models, *_ = warm(lambda data=data: np.asarray(batch(*data)), 0.1)
         with threadpool_limits(1):
             loop = once(
                 lambda data=data: [by_the_loop(*(a[i] for a in data)) for i in range(sampled)]

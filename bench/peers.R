@@ -23,7 +23,7 @@ if (arguments[4] == "leaps") {
 }
 
 seconds <- c()
-while (sum(seconds) < 1 || (length(seconds) < 3 && sum(seconds) < 4)) {
+while (sum(seconds) < 0.1 || (length(seconds) < 3 && sum(seconds) < 2)) {
   start <- Sys.time()
   fit <- search()
   seconds <- c(seconds, as.numeric(Sys.time() - start, units = "secs"))

@@ -28,8 +28,9 @@ def _module(name):
 
 def warm(call):
     """The faster of one BLAS thread and all, as the threads of NumPy and SciPy can collide."""
-    with _module("threadpoolctl").threadpool_limits(1):
-        alone = timing.warm(call)
+    one_thread = _module("threadpoolctl").threadpool_limits.wrap(1)
+    alone = one_thread(timing.warm)(call)
+    alone = alone._replace(again=one_thread(alone.again))
     return min(alone, timing.warm(call), key=lambda run: run.seconds)
 
 
@@ -40,7 +41,7 @@ def _has_r(package):
 
 
 def _rscript(package, script, X, y, *arguments):
-    """The seconds that the script reports, and its other lines. R's start-up is not timed."""
+    """The script's first line is its seconds, and the others are the answer."""
     if not _has_r(package):
         raise NotInstalled
     with tempfile.TemporaryDirectory() as folder:
@@ -49,21 +50,22 @@ def _rscript(package, script, X, y, *arguments):
         command = ["Rscript", Path(__file__).with_name(script), file, len(y), *arguments]
         output = subprocess.check_output(list(map(str, command)), text=True, timeout=PATIENCE)
     seconds, *lines = (line.split() for line in output.splitlines())
-    return float(seconds[0]), lines
+    again = functools.partial(_rscript, package, script, X, y, *arguments)
+    return Run(float(seconds[0]), lines, again=lambda: again().seconds)
 
 
 def in_r(package, setting, largest, X, y):
     """The answer maps each size to its columns and training MSE."""
-    seconds, lines = _rscript(package, "peers.R", X, y, largest, package, setting)
-    best = {len(cols): (set(map(int, cols)), float(rss) / len(y)) for rss, *cols in lines}
-    return Run(seconds, best)
+    run = _rscript(package, "peers.R", X, y, largest, package, setting)
+    best = {len(cols): (set(map(int, cols)), float(rss) / len(y)) for rss, *cols in run.answer}
+    return run._replace(answer=best)
 
 
 def glmnet(X, y, lambdas, alpha=1, standardize=False, threshold=1e-7):
     """The answer is the coefficients at each of the descending `lambdas`."""
     settings = alpha, int(standardize), threshold, *lambdas
-    seconds, lines = _rscript("glmnet", "glmnet.R", X, y, *settings)
-    return Run(seconds, np.array(lines, float))
+    run = _rscript("glmnet", "glmnet.R", X, y, *settings)
+    return run._replace(answer=np.array(run.answer, float))
 
 
 def sklearn_forward(X, y, k, cv):
@@ -75,17 +77,17 @@ def sklearn_forward(X, y, k, cv):
         timing.warm(lambda jobs=jobs: selector(model, n_jobs=jobs, **options).fit(X, y))
         for jobs in (None, -1)
     ]
-    seconds, fitted, _ = min(runs, key=lambda run: run.seconds)
-    return Run(seconds, {k: (set(np.flatnonzero(fitted.support_)), None)})
+    run = min(runs, key=lambda run: run.seconds)
+    return run._replace(answer={k: (set(np.flatnonzero(run.answer.support_)), None)})
 
 
 def mlxtend_forward(X, y, k, cv):
     selector = _module("mlxtend.feature_selection").SequentialFeatureSelector
     model = _module("sklearn.linear_model").LinearRegression()
     options = {"k_features": k, "cv": cv, "scoring": "neg_mean_squared_error", "n_jobs": -1}
-    seconds, fitted, _ = timing.warm(lambda: selector(model, **options).fit(X, y))
-    best = {size: (set(s["feature_idx"]), -s["avg_score"]) for size, s in fitted.subsets_.items()}
-    return Run(seconds, best)
+    run = timing.warm(lambda: selector(model, **options).fit(X, y))
+    subsets = run.answer.subsets_.items()
+    return run._replace(answer={k: (set(s["feature_idx"]), -s["avg_score"]) for k, s in subsets})
 
 
 def sklearn_ridge(problems):
@@ -195,8 +197,8 @@ def ridge_per_target_in(library, X, Y, lams, folds, on_gpu):
         float(coefs[0, 0])  # which waits for the device
         return scores
 
-    seconds, scores, _ = warm(run)
-    return Run(seconds, np.asarray(xp.asarray(scores, device="cpu")))
+    timed = warm(run)
+    return timed._replace(answer=np.asarray(xp.asarray(timed.answer, device="cpu")))
 
 
 def jaxopt_l1(loss, w0, tol, stepsize=0.0):

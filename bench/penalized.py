@@ -8,12 +8,13 @@ import numpy as np
 
 import jaxreg
 from bench import numpy_baseline as baseline
-from bench import peers, timing
+from bench import peers
 from bench.problems import make, many_targets
 from bench.timing import warm
 from bench.workloads import BATCHED, LOOP, Workload
 
 PATH_GAP, FIT_GAP, FLOAT32_GAP = 1e-6, 1e-10, 1e-4
+_VERY_SLOW = 10  # seconds
 
 
 def _coefs(answer):
@@ -42,7 +43,7 @@ def l1_job(name, ours, rivals, problems, allowed, target, ratio=1):
 
     def tightened(rival, _):
         for tol in np.geomspace(0.5, 0.5e-12, 13) * allowed:
-            if gap((run := rival(tol)).answer) <= allowed or run.seconds > 25 * timing.BUDGET:
+            if gap((run := rival(tol)).answer) <= allowed or run.seconds > _VERY_SLOW:
                 break
         return run
 

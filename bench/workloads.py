@@ -53,27 +53,32 @@ def _sampled(make_scorer, counts, search, selection):
     The answer is the scorer's own score for each of our winners. It also repeats three steps of a
     stepwise search in full, and lets the sample compete with the winners of an exhaustive one.
     """
-    rng, (setup, scorer, _) = np.random.default_rng(0), warm(make_scorer, 0.1)
+    rng, (setup, scorer, *_) = np.random.default_rng(0), warm(make_scorer, 0.1)
     d, total, exhaustive = scorer.X.shape[1], sum(counts.values()), search is jaxreg.best_subset
     largest, best = selection.sizes[-1], {}
     for size, support in zip(selection.sizes, selection.supports, strict=True):
         repeat = not exhaustive and size in (2, largest // 2, largest - 1)
         model = scorer.best(_step(search, selection, size) if repeat else [np.flatnonzero(support)])
         best[size] = set(model.columns), model.score
-    number, seconds = 8, 0.0
-    while seconds < 0.5:
-        number *= 2
+
+    def sample(number):
         drawn = rng.choice(list(counts), number, p=[count / total for count in counts.values()])
         seconds = 0.0
         for size, count in collections.Counter(drawn).items():
             stack = np.sort(rng.random((count, d)).argsort(1)[:, :size])
-            took, scores, _ = min(
+            took, scores, *_ = min(
                 (once(partial(scorer.scores, stack)) for _ in range(2)), key=lambda run: run.seconds
             )
             seconds += took
             if exhaustive and scores.min() < best[size][1]:
                 best[size] = set(stack[scores.argmin()]), scores.min()
-    return Run(setup + seconds * total / number, best, sampled=True)
+        return seconds
+
+    number = 16
+    while (seconds := sample(number)) < 0.15:
+        number *= 2
+    scale = total / number
+    return Run(setup + seconds * scale, best, True, lambda: setup + sample(number) * scale)
 
 
 def _search(name, search, X, y, counts, others, target, **options):

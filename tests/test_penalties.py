@@ -42,7 +42,7 @@ def test_elastic_net_against_scikit_learn(shape, ratio):
 def test_against_glmnet(alpha, standardize):
     (X, y), lambdas = data(TALL), np.array([1, 0.1, 0.01])
     try:
-        _, coefs, _ = peers.glmnet(X, y, lambdas, alpha, standardize, threshold=1e-22)
+        coefs = peers.glmnet(X, y, lambdas, alpha, standardize, threshold=1e-22).answer
     except peers.NotInstalled:
         pytest.skip("R's glmnet is not installed")
     l1, l2 = 2 * len(y) * alpha, len(y) * (1 - alpha) / y.std()

@@ -5,15 +5,16 @@ import csv
 import multiprocessing
 import secrets
 import sys
-import time
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from bench import peers, timing
-from bench.sweep.cases import BUDGET, Case, cases, load, run_ours
+from bench.memory import peak_mib
+from bench.sweep.cases import Case, cases, first_call, load, spell
 from bench.sweep.jobs import FAMILIES, JOBS
 from bench.timing import readable
 
@@ -56,30 +57,30 @@ def write_table(file, rows):
 def rival_runs(job, answer):
     for name, rival in job.rivals.items():
         try:
-            with warnings.catch_warnings(action="ignore"):
-                yield name, rival(answer)
+            yield name, rival(answer)
         except peers.NotInstalled:
             print(f"{name} is skipped: not installed", file=sys.stderr)
-    time.sleep(0.2)  # let the rivals' idle threads stop spinning
 
 
 def measure(chosen, seed, folder):
-    """A peer runs once for each job and input, on NumPy arrays."""
+    """Peers run on NumPy arrays. The fastest is found once for each job and input."""
     rivals, context = {}, multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["bench.sweep.cases"])
     for case in chosen:
         if (job := JOBS[case.job](*load(case.input, seed, folder))) is None:
             continue
-        with context.Pool(1) as pool:
-            first, ours, peak = pool.apply(run_ours, (case, seed, folder))
-        if case[1:3] not in rivals:
-            rivals[case[1:3]] = dict(rival_runs(job, ours.answer))
-        if runs := rivals[case[1:3]]:
-            differences = {name: job.difference(ours.answer, r.answer) for name, r in runs.items()}
+        with context.Pool(1) as pool, warnings.catch_warnings(action="ignore"):
+            first, answer = pool.apply(first_call, (case, seed, folder))
+            if case[1:3] not in rivals:
+                rivals[case[1:3]] = dict(rival_runs(job, answer))
+            if not (runs := rivals[case[1:3]]):
+                continue
+            differences = {name: job.difference(answer, r.answer) for name, r in runs.items()}
             name = min(runs, key=lambda n: (differences[n] > job.tolerance, runs[n].seconds))
             verdict = float(differences[name]), bool(differences[name] <= job.tolerance)
-            ratio = runs[name].seconds / ours.seconds
-            yield Row(case, first, ours.seconds, float(peak), *verdict, ratio, name)
+            again = partial(pool.apply, spell, (case, seed, folder))
+            ratio = timing.ratio(timing.Run(again(), answer, again=again), runs[name])
+            yield Row(case, first, again(), float(pool.apply(peak_mib)), *verdict, ratio, name)
 
 
 def _mean(rows):
@@ -129,7 +130,7 @@ def main():
     chosen = [c for c in cases(arguments.data) if all(word in str(c) for word in arguments.only)]
     if not chosen:
         parser.error("no case has all of those words in its name")
-    timing.BUDGET, table = BUDGET, arguments.table
+    table = arguments.table
     rows = read_table(table) if table and table.exists() else []
     print(f"Seed {arguments.seed}. A ratio is the peer's time over ours, for one problem.")
     for new in measure(chosen, arguments.seed, arguments.data):

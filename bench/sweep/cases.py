@@ -1,5 +1,6 @@
 """Which job meets which input through which interface, and our side of one such case."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -7,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from bench import timing
-from bench.memory import peak_mib
 from bench.problems import make
 from bench.sweep.jobs import FAMILIES, FOLDS, JOBS
 
@@ -15,7 +15,7 @@ SHAPES = {"tiny": (300, 19), "middling": (1000, 100), "tall": (50_000, 100), "wi
 ILL = ["tiny, ill", "middling, ill", "wide, ill"]
 COPIES = "wide, copies"
 REAL = ["hitters", "diabetes64", "eyedata"]
-BATCH, BUDGET = 32, 0.2
+BATCH = 32
 
 # The full product would take hours. Jobs meet every input from NumPy, and each interface on some.
 _INPUTS = {
@@ -69,9 +69,9 @@ def load(name, seed, folder):
     return table[:, :-1] / table[:, :-1].std(0), table[:, -1].copy()
 
 
-def run_ours(case, seed, folder):
-    """In a process of its own: the first call's seconds, the warm run, and the peak in MiB."""
-    timing.BUDGET, args = BUDGET, load(case.input, seed, folder)
+@functools.cache
+def _our_call(case, seed, folder):
+    args = load(case.input, seed, folder)
     job = JOBS[case.job](*args, **{"as_estimator": True} if case.interface == "estimator" else {})
     call = job.ours
     if case.interface == "frame":
@@ -85,11 +85,18 @@ def run_ours(case, seed, folder):
         jax.config.update("jax_enable_x64", True)
         call = call if case.interface == "JAX arrays" else jax.jit(call)
         args = jax.block_until_ready(tuple(map(jnp.asarray, args)))
+    return functools.partial(call, *args)
 
-    first = timing.once(lambda: call(*args))
-    # A peer gets the better of two spells too. In the first, BLAS's threads may still be spinning.
-    spells = (timing.warm(lambda: call(*args)) for _ in range(2))
-    seconds, answer, _ = min(spells, key=lambda run: run.seconds)
+
+def first_call(case, seed, folder):
+    """In a process of its own: the seconds, and the answer to one problem."""
+    seconds, answer, *_ = timing.once(_our_call(case, seed, folder))
     if case.interface == "vmap":
-        seconds, answer = seconds / BATCH, jax.tree.map(lambda a: a[0], answer)
-    return first.seconds, timing.Run(seconds, jax.device_get(answer)), peak_mib()
+        answer = jax.tree.map(lambda a: np.asarray(a)[0], answer)
+    return seconds, jax.device_get(answer)
+
+
+def spell(case, seed, folder):
+    """Later in that process: the warm seconds for one problem."""
+    seconds = timing.warm(_our_call(case, seed, folder), timing.SPELL).seconds
+    return seconds / BATCH if case.interface == "vmap" else seconds
