@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import jaxreg
 from bench.numpy_baseline import objective_and_gap
 from bench.problems import make
+from jaxreg._core.modes import Mode
 from jaxreg._core.row_sums import one_thread
 
 TALL, FEW_ROWS, WIDE = (60, 11), (30, 70), (25, 310)
@@ -155,3 +156,35 @@ def test_wide_ridge_refines_wherever_its_heaviest_row_is():
         for X, y, weight in ([a[::-1] for a in rows], rows)
     )
     assert_allclose(last, first, atol=1e-8 * abs(first).max())
+
+
+def one_hot(n, levels, factors, seed):
+    rng = np.random.default_rng(seed)
+    X = np.eye(levels)[rng.integers(levels, size=(n, factors))].reshape(n, -1)
+    return X, X[:, :8] @ rng.standard_normal(8) + rng.standard_normal(n)
+
+
+@pytest.mark.parametrize("shape", [(300, 2, 6), (300, 4, 40), (60, 4, 12), (60, 4, 80)])
+@pytest.mark.parametrize("seed", range(3))
+def test_full_sets_of_dummies_give_independent_columns_in_numpy(shape, seed, monkeypatch):
+    monkeypatch.delattr(Mode, "call")
+    X, y = one_hot(*shape, seed)
+    lams = jaxreg.lam_max(X, y) * np.array([0.5, 0.2, 0.05])
+    fits = [(lam, jaxreg.lasso(X, y, lam).coef) for lam in lams]
+    if X.shape[1] > len(y):
+        fits += zip(lams, jaxreg.lasso_path(X, y, lams).coefs, strict=True)
+    for lam, coef in fits:
+        assert objective_and_gap(X, y, lam, coef, 1)[1] < 1e-12
+        assert np.linalg.matrix_rank((X - X.mean(0))[:, coef != 0]) == np.count_nonzero(coef)
+        assert shape[1] > 2 or not coef[1::2].any()
+
+
+@pytest.mark.parametrize("scale", [1e150, 5e152])
+@pytest.mark.parametrize("shape", [(60, 6), (20, 60)])
+def test_a_default_grid_near_the_largest_float(scale, shape):
+    X, y = make(*shape, 2)
+    path = jaxreg.ridge_path(X * scale, y)
+    expected = jaxreg.ridge_path(X, y, path.lams / scale**2).coefs
+    assert_allclose(path.coefs * scale, expected, atol=1e-12)
+    with pytest.raises(ValueError, match="too large to square"):
+        jaxreg.ridge(X * 3e153, y, 1)

@@ -13,7 +13,7 @@ from bench.sweep.jobs import FAMILIES, FOLDS, JOBS
 
 SHAPES = {"tiny": (300, 19), "middling": (1000, 100), "tall": (50_000, 100), "wide": (100, 2000)}
 ILL = ["tiny, ill", "middling, ill", "wide, ill"]
-COPIES = "wide, copies"
+COPIES, DUMMIES = "wide, copies", "middling, dummies"
 REAL = ["hitters", "diabetes64", "eyedata"]
 BATCH = 32
 
@@ -49,7 +49,10 @@ def cases(has_real_data):
             for interface, inputs in (_SLOPE_INPUTS if "slope" in job else _INPUTS).items():
                 if interface == "estimator" and job not in _ESTIMATORS:
                     continue
-                for name in [*inputs, *[COPIES] * (family == "LASSO" and interface == "NumPy")]:
+                for name in [
+                    *inputs,
+                    *[COPIES, DUMMIES] * (family == "LASSO" and interface == "NumPy"),
+                ]:
                     is_plain = name in ("tiny", "middling")
                     if (is_plain or not is_minor) and (has_real_data or name not in REAL):
                         yield Case(family, job, name, interface)
@@ -60,6 +63,9 @@ def load(name, seed, folder):
     if name == COPIES:
         X, y = load("wide", seed, folder)
         return X[:, ::2].repeat(2, 1), y
+    if name == DUMMIES:
+        X, y = make(1000, 25, 6, seed=seed)
+        return np.eye(4)[np.digitize(X, [-1, 0, 0.5])].reshape(len(X), -1), y
     if name not in REAL:
         (n, d), rho = SHAPES[name.removesuffix(", ill")], 0.99 if name in ILL else 0.5
         X, y = make(n, d, min(10, d // 4), rho=rho, seed=seed)

@@ -65,8 +65,8 @@ class Data(NamedTuple):
             return without_rows(problems, purpose=purpose, dtype=self.mode.dtype)
         if not self.is_wide and not has_jax(problems):
             needs = self.mode.dtype, purpose, is_faint
-            return with_triangles_if_needed(self._with_sources(problems), *needs) or problems
-        problems = self._with_sources(problems)
+            return with_triangles_if_needed(self.with_sources(problems), *needs) or problems
+        problems = self.with_sources(problems)
         if self.origin is None:
             return problems
         whole = problems.whole
@@ -74,7 +74,10 @@ class Data(NamedTuple):
         whole = whole._replace(origin=origin, x_centre=x_centre, y_centre=y_centre)
         return problems._replace(whole=whole)
 
-    def _with_sources(self, problems: Problems) -> Problems:
+    def with_sources(self, problems: Problems) -> Problems:
+        if isinstance(self.rows, Moments):
+            return problems
+
         def attached(problem: Problem, rows: Rows, is_centred: bool) -> Problem:
             X, y, weight = [None] * 3 if self.is_wide else (rows.X, rows.y.T, rows.weight)
             eps, flag = np.array([np.finfo(rows.X.dtype).eps, is_centred], rows.X.dtype)

@@ -115,7 +115,8 @@ class Problem(NamedTuple):
     def status(self) -> Array:
         """For each target, over all folds."""
         xp = namespace(self.x_scale)
-        of_x = (self.products.squares + self.x_scale + 0 * self.x_centre).sum()
+        # A penalty is divided by the square of a scale, which must not flush it to 0.
+        of_x = (self.products.squares + 0 * (2 * self.x_scale) ** 2 + 0 * self.x_centre).sum()
         of_y = self.products.yy + self.y_scale + 0 * self.y_centre
         is_finite = xp.isfinite(of_x + (of_y.sum(0) if self.weight.ndim else of_y))
         status = flag(Status.BAD_WEIGHTS, ~((self.weight > 0) & (self.weight < xp.inf)))

@@ -125,6 +125,7 @@ def fit_data(data: Data, model: Model, lam: Array, init: Array | None = None) ->
         if model.kind == "ridge":
             fit = host_ridge.fit_on_host(data, problem, model, lam)
         else:
+            problem = data.with_sources(problems).whole if problems else problem
             fit = host.attempt(data, fit_kernel, problem, model, lam, init)
         if fit:
             return data.finished(fit)

@@ -127,7 +127,8 @@ class Grid:
         if model.kind == "ridge":
             one = problem.first_target()
             least, most, total = halving_lams(one.products, model.penalty(one))
-            top, bottom = 100 * total, xp.maximum(1e-4 * least, 1e-10 * most)
+            top = xp.minimum(100 * total, xp.finfo(total.dtype).max / 8)
+            bottom = xp.maximum(1e-4 * least, 1e-10 * most)
         else:
             tops = xp.atleast_1d(over_targets(_lasso_top, problem, model)[0])
             if model.l1_ratio is not None:

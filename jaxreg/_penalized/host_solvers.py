@@ -7,10 +7,11 @@ import numpy as np
 
 from jaxreg._core.backend.arrays import Array, take
 from jaxreg._core.backend.control import attempted, require
-from jaxreg._core.guard.gaps import exceeds, is_close
+from jaxreg._core.guard.gaps import exceeds, has_gap, is_close
 from jaxreg._core.problem import Problem
 from jaxreg._core.products import Design, Factored, Products
 from jaxreg._core.rows.limits import limits
+from jaxreg._core.rows.triangle import Triangle
 from jaxreg._core.unscaled import Unscaled
 from jaxreg._penalized.l1.heavy_ball import rough_start
 from jaxreg._penalized.l1.pivoting import Method, Point, all_at_once, along, pivot
@@ -22,6 +23,7 @@ from jaxreg._penalized.systems.host_systems import MOST_STACKED, matrix_on
 
 _MOST_ROUNDS, _FIRST_SET, _ROUGH_STEPS = 100, 48, 10
 _MOST_SEARCHED = 2**22  # entries, past which one fit looks for repeats only once it has failed
+_TILT = 1e-4
 _MOST_AT_ONCE = 128  # columns, past which extra solves cost more than Python steps save
 
 
@@ -46,10 +48,10 @@ def _solve(
     steps = _ROUGH_STEPS if start is None and is_tall and model.kind != "ridge" else 0
     w = rough_start(q, steps) if steps else np.zeros_like(q.l1) if start is None else start * q.kept
     steps, pulls = (steps, w + q.correlations(w)) if w.any() else (0, design.xy)
-    found = method(q, w, pulls)
-    require(model.max_iter is None or found.n_iter + steps <= model.max_iter)
     is_sound = len(w) <= _MOST_AT_ONCE and _is_sound(problem, q)
-    return _proven(model, q, found._replace(n_iter=found.n_iter + steps), is_sound)
+    found = method(q, w, pulls) if is_sound else _with_digits(problem, method, q, w, pulls)
+    require(model.max_iter is None or found.n_iter + steps <= model.max_iter)
+    return _proven(model, q, found._replace(n_iter=found.n_iter + steps))
 
 
 def solve_path(model: Model, problem: Problem, lams: Array, only_to_score: bool) -> Solution:
@@ -64,9 +66,12 @@ def solve_path(model: Model, problem: Problem, lams: Array, only_to_score: bool)
     if is_sound and d <= _MOST_AT_ONCE:
         steps = _ROUGH_STEPS * (1 + (d > MOST_STACKED))  # as solves then cost more
         points = all_at_once(q, rough_start(q, steps))
-    else:
+    elif is_sound:
         points = along(q, lams[order], method)
-    found = _proven(model, q, points, is_sound)
+    else:  # where tall data has ties, the compiled path is much the faster
+        own = problem._replace(source=None) if problem.count > 2 * d else problem
+        points = along(q, lams[order], functools.partial(_with_digits, own, method))
+    found = _proven(model, q, points)
     if only_to_score and problem.source is not None and isinstance(design, Products):
         errors = design.squared_errors(found.w)[:, 0]
         require(not is_close(found.w, errors, limits(errors).scores).any())
@@ -118,24 +123,47 @@ def _by_working_sets(method: Method, q: Quadratic, w: Array, pulls: Array) -> Po
     return Point(w, pulls, n_iter)
 
 
-def _proven(model: Model, q: Quadratic, found: Point, is_definite: bool) -> Solution:
-    """At each point the conditions hold, and cross-products have the digits for its columns."""
-    (w, correlations, n_iter), least = found, limits(found.w).fits
-    d, G = w.shape[-1], q.design.matrix
-    in_play: Array = is_definite or q.may_use(w, correlations) & (q.design.squares > 0)
-    if not is_definite and (in_play & q.weak(least)).any():
-        for point in np.ndindex(w.shape[:-1]):
-            columns = in_play[point].nonzero()[0]
-            require(len(columns) <= capacity(len(G)))
-            H = matrix_on(q.at(point), columns)
-            require(exceeds(H, columns >= 0, least))
+def _with_digits(problem: Problem, method: Method, q: Quadratic, w: Array, pulls: Array) -> Point:
+    """`method`, where cross-products have the digits for the columns that the minimum may use."""
+    found, least = method(q, w, pulls), limits(w).fits
+    in_play = q.may_use(found.w, found.correlations) & (q.design.squares > 0)
+    if not (in_play & q.weak(least)).any() or _is_definite_on(q, in_play):
+        return found
+    require(q.l2 is None and in_play.sum() < problem.count and _has_exact_ties(problem, in_play))
+    # Of the many minima, a slight tilt picks one on the first columns that are independent.
+    tilted = q._replace(l1=q.l1 * (1 + _TILT * np.sqrt(np.arange(len(w)) / len(w))))
+    first = method(tilted, found.w, found.pulls)
+    last = method(q, first.w, first.pulls * (first.w != 0))
+    require(_is_definite_on(q, in_play & ((last.w != 0) | (q.l1 == 0))))
+    return last._replace(n_iter=found.n_iter + first.n_iter + last.n_iter)
+
+
+def _is_definite_on(q: Quadratic, mask: Array) -> bool:
+    columns = mask.nonzero()[0]
+    require(len(columns) <= capacity(len(q.design.matrix)))
+    return exceeds(matrix_on(q, columns), columns >= 0, limits(q.l1).fits)
+
+
+def _has_exact_ties(problem: Problem, mask: Array) -> bool:
+    """As a full set of dummies has. Only the rows tell them from near dependences."""
+    design, least = problem.products, limits(problem.x_scale).fits
+    if isinstance(design, Products):
+        return problem.source is not None and has_gap(design.xx, mask, least, problem.operator)
+    part = design.on(mask.nonzero()[0])
+    rows = Triangle(part.Z, part.y, 0 * part.squares, 0)
+    return has_gap(part.multiplied_out().xx, mask[mask], least, rows.operator)
+
+
+def _proven(model: Model, q: Quadratic, found: Point) -> Solution:
+    """At each point the conditions hold."""
+    w, correlations, n_iter = found
     status = np.zeros(w.shape[:-1], np.int32)
     require(np.isfinite(correlations).all())
     if model.kind == "ridge":
         return Solution.exact(w, status, status > 0)
 
     if not isinstance(q.design, Products):  # the other columns are within their bounds
-        columns = in_play.reshape(-1, d).any(0).nonzero()[0]
+        columns = np.atleast_2d(q.may_use(w, correlations)).any(0).nonzero()[0]
         q, w, correlations = q.on(columns), w[..., columns], correlations[..., columns]
     gap, is_optimal = q.certify(w, correlations, model.tol)
     require(is_optimal.all())

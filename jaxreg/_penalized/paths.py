@@ -156,8 +156,9 @@ def _path(
         )
     most = np.float64(d if max_features is None else min(max_features, d))
     problems, parts = data.reduced(), (model, grid, relax, most)
-    in_numpy = relax is None and max_features is None and host.takes_path(data, model)
-    path = host.attempt(data, _path_kernel, problems.whole, *parts) if in_numpy else None
+    path = None
+    if relax is None and max_features is None and host.takes_path(data, model):
+        path = host.attempt(data, _path_kernel, data.with_sources(problems).whole, *parts)
     if path is None:
         problem = data.guarded(problems, "fits", grid.is_faint(model)).whole
         path = data.mode.call(_path_kernel, problem, *parts)

@@ -51,12 +51,14 @@ def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Operator]) -
         # nothing along eigenvalues above `least`. The rows show whether the rest is null.
         damping = threshold.max() ** 0.5 * least**0.75
         solve = damped_inverse(G * outer(used, used), damping)
-        start = np.random.default_rng(0).standard_normal(len(G)).astype(G.dtype)
-        u = damping * solve(start * used)
+        start = np.random.default_rng(0).standard_normal((2, len(G))).astype(G.dtype)
+        u, other = damping * solve((start * used).T).T
         u -= solve(apply(u)[1])
         zero = xp.linalg.norm(threshold * u)
         # Without a column that plays a tiny part in a dependence, the others are nearly dependent.
-        is_slight = (abs(u) > zero) & (abs(u) < least**0.5 / 2 * abs(u).max())
+        # Two vectors tell that from a whole dependence that chance has made small.
+        sizes = abs(xp.stack([u, solve(other)]))
+        is_slight = (abs(u) > zero) & (least**0.5 / 2 * sizes.max(1) > sizes.T).all(1)
         is_seen = xp.linalg.norm(dot(G, u) * used) <= rounding(G) / 2 * xp.linalg.norm(u)
         return (apply(u)[0] <= zero) & is_seen & ~is_slight.any()
 

@@ -8,6 +8,7 @@ from jaxreg._core.backend.arrays import (
     Array,
     dot,
     fixed,
+    has_jax,
     largest,
     namespace,
     rounding,
@@ -18,6 +19,7 @@ from jaxreg._core.products import Products
 from jaxreg._penalized.model import Model, Penalty
 
 _PROJECTIONS = 4
+_TWINS = 1 - 1e-9  # a correlation that copies pass
 
 
 def penalty_without_repeats(model: Model, problem: Problem, start: Array = None) -> Penalty:
@@ -31,6 +33,8 @@ def penalty_without_repeats(model: Model, problem: Problem, start: Array = None)
     has_products = isinstance(problem.products, Products)
     lacks_rows = has_products and (source is None or source.y.shape[-1] > 2 * d)
     if model.kind != "lasso" or model.solver != "auto" or lacks_rows:
+        return penalty
+    if has_products and not has_jax(problem) and (abs(problem.products.xx) > _TWINS).sum() <= d:
         return penalty
     (problem, l1), xp = fixed((problem, penalty.l1)), namespace(penalty.l1)
     Z = problem.rows().Z if has_products else problem.products.matrix

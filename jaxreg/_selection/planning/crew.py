@@ -83,13 +83,14 @@ class Enumerators:
     def __init__(self, solver: Exhaustive, G: Scored, run: int, threads: int) -> None:
         self._search, self._threads = (solver, G, run), threads
         self._state = _start(solver, G, run, None)
-        self.advance(0)
+        none, found = np.int32(0), [self._state.leaders] * threads
+        _scan.lower(*self._search, self._state, threads, none, none).compile()
+        _settle.lower(*self._search, self._state, none, found).compile()
 
     def advance(self, steps: int) -> Report:
         count = np.int32(min(steps + -steps % self._threads, UNLIMITED))
         scan = functools.partial(_scan, *self._search, self._state, self._threads, count)
-        parts = list(np.arange(self._threads, dtype=np.int32))
-        found = _in_threads(scan, parts) if steps else list(map(scan, parts))
+        found = _in_threads(scan, list(np.arange(self._threads, dtype=np.int32)))
         self._state, report = _settle(*self._search, self._state, count, found)
         return jax.device_get(report)
 
