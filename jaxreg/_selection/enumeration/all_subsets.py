@@ -37,7 +37,7 @@ from jaxreg._selection.enumeration.partial_subsets import (
 )
 from jaxreg._selection.job import Job, Steps
 from jaxreg._selection.ranking import Ranked, Shortlist
-from jaxreg._selection.scores import CrossValidation, Scored, Training
+from jaxreg._selection.scores import CrossValidation, Scored, Training, Validation
 
 Widths = tuple[int, ...]
 _Entries = dict[tuple[int, int], Array]  # of the upper triangle
@@ -169,28 +169,40 @@ def _by_total(table: Array) -> Array:
 def _least_scores(S: Scored, takes: Array, path: Widths, fan: Widths, tail: Widths) -> Array:
     """After `takes`, entry [p, t, lane] is the least score of path p with t of the later units."""
 
-    def descend(S: Scored, keep: Callable[[list[Array]], Any]) -> Any:
-        def close(S: Scored) -> Any:
-            return keep(S.score(lambda S: _rss_of_tails(S, fan, tail)))
+    by_folds = isinstance(S, CrossValidation)
 
-        return _descend(S.map(lambda S: eliminate(S, takes)), path, close)
+    @jax.jit  # traced once, for both its shape and its values
+    def close(S: Scored) -> Any:
+        scores = S.score(lambda S: _rss_of_tails(S, fan, tail))
+        return _in_stacks(scores) if by_folds else _least_by_size(scores)
 
-    if not isinstance(S, CrossValidation):
-        return descend(S, _least_by_size)
+    def store(code: Array, table: Array, new: Array) -> Array:
+        if by_folds:
+            new += jax.lax.dynamic_index_in_dim(table, code, keepdims=False)
+        return jax.lax.dynamic_update_index_in_dim(table, new, code, 0)
+
+    def descend(table: Any, S: Scored) -> tuple[Any, None]:
+        def at_end(S: Scored, code: Array, table: Any) -> Any:
+            return jax.tree.map(functools.partial(store, code), table, close(S))
+
+        return _each_path(S.map(lambda S: eliminate(S, takes)), path, at_end, table), None
+
+    one = jax.tree.map(lambda a: a[0], Validation(*S)) if by_folds else S
+    like = jax.eval_shape(close, one.map(lambda S: after(S, len(takes) + sum(path))))
+    table = jax.tree.map(lambda a: jnp.zeros((2 ** len(path), *a.shape), a.dtype), like)
+    if not by_folds:
+        return descend(table, S)[0]
     # The folds must be summed before any minimum is taken.
-    stacks = S.sum(lambda fold: descend(fold, _in_stacks))
-    tails = [tail for stack in stacks for tail in jnp.unstack(stack, axis=1)]
-    return jax.vmap(_least_by_size)(tails)
+    stacks, _ = jax.lax.scan(descend, table, Validation(*S))
+    return jax.vmap(_least_by_size)([t for stack in stacks for t in jnp.unstack(stack, axis=1)])
 
 
-def _descend(S: Scored, path: Widths, close: Callable[[Scored], Any]) -> Any:
-    """What `close` gives for each way to decide the units of `path`."""
-    close = jax.jit(close)  # traced once, for both its shape and its values
+def _each_path(S: Scored, path: Widths, at_end: Callable[..., Any], table: Any) -> Any:
+    """Update the table by `at_end(S, code, table)`, for each way to decide the units of `path`."""
 
     def visit(S: Scored, left: Widths, code: Array, table: Any) -> Any:
         if not left:
-            store = functools.partial(jax.lax.dynamic_update_index_in_dim, index=code, axis=0)
-            return jax.tree.map(store, table, close(S))
+            return at_end(S, code, table)
 
         def branch(take: Array, table: Any) -> Any:
             def rest(S: Partial) -> Partial:
@@ -204,8 +216,6 @@ def _descend(S: Scored, path: Widths, close: Callable[[Scored], Any]) -> Any:
 
         return jax.lax.fori_loop(0, 2, branch, table)
 
-    like = jax.eval_shape(close, S.map(lambda S: after(S, sum(path))))
-    table = jax.tree.map(lambda a: jnp.zeros((2 ** len(path), *a.shape), a.dtype), like)
     return visit(S, path, 0, table)
 
 
