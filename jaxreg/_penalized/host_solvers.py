@@ -126,7 +126,7 @@ def _by_working_sets(method: Method, q: Quadratic, w: Array, pulls: Array) -> Po
 def _with_digits(problem: Problem, method: Method, q: Quadratic, w: Array, pulls: Array) -> Point:
     """`method`, where cross-products have the digits for the columns that the minimum may use."""
     found, least = method(q, w, pulls), limits(w).fits
-    in_play = q.may_use(found.w, found.correlations) & (q.design.squares > 0)
+    in_play: Array = q.may_use(found.w, found.correlations) & (q.design.squares > 0)
     if not (in_play & q.weak(least)).any() or _is_definite_on(q, in_play):
         return found
     require(q.l2 is None and in_play.sum() < problem.count and _has_exact_ties(problem, in_play))
@@ -163,7 +163,7 @@ def _proven(model: Model, q: Quadratic, found: Point) -> Solution:
         return Solution.exact(w, status, status > 0)
 
     if not isinstance(q.design, Products):  # the other columns are within their bounds
-        columns = np.atleast_2d(q.may_use(w, correlations)).any(0).nonzero()[0]
+        columns = np.flatnonzero(np.atleast_2d(q.may_use(w, correlations)).any(0))
         q, w, correlations = q.on(columns), w[..., columns], correlations[..., columns]
     gap, is_optimal = q.certify(w, correlations, model.tol)
     require(is_optimal.all())
