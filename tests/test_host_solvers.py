@@ -188,3 +188,15 @@ def test_a_default_grid_near_the_largest_float(scale, shape):
     assert_allclose(path.coefs * scale, expected, atol=1e-12)
     with pytest.raises(ValueError, match="too large to square"):
         jaxreg.ridge(X * 3e153, y, 1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_folds_pick_the_minimiser_that_a_fit_does(seed):
+    """The first fold's held-out rows have a level that tells minimisers apart."""
+    X, y = one_hot(120, 4, 3, seed)
+    X[:5, :4] = 0
+    errors = []
+    for test in np.split(np.arange(120), 3):
+        fit = jaxreg.lasso(np.delete(X, test, 0), np.delete(y, test), 0.5)
+        errors.append(((fit.predict(X[test]) - y[test]) ** 2).mean())
+    assert_allclose(jaxreg.validation_loss(jaxreg.lasso, 0.5, X, y, cv=3), np.mean(errors), 1e-10)

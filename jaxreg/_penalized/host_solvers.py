@@ -69,8 +69,10 @@ def solve_path(model: Model, problem: Problem, lams: Array, only_to_score: bool)
     elif is_sound:
         points = along(q, lams[order], method)
     else:  # where tall data has ties, the compiled path is much the faster
-        own = problem._replace(source=None) if problem.count > 2 * d else problem
-        points = along(q, lams[order], functools.partial(_with_digits, own, method))
+        checked = functools.partial(
+            _with_digits, problem, method, takes_ties=problem.count <= 2 * d
+        )
+        points = along(q, lams[order], checked)
     found = _proven(model, q, points)
     if only_to_score and problem.source is not None and isinstance(design, Products):
         errors = design.squared_errors(found.w)[:, 0]
@@ -123,13 +125,16 @@ def _by_working_sets(method: Method, q: Quadratic, w: Array, pulls: Array) -> Po
     return Point(w, pulls, n_iter)
 
 
-def _with_digits(problem: Problem, method: Method, q: Quadratic, w: Array, pulls: Array) -> Point:
+def _with_digits(
+    problem: Problem, method: Method, q: Quadratic, w: Array, pulls: Array, takes_ties: bool = True
+) -> Point:
     """`method`, where cross-products have the digits for the columns that the minimum may use."""
     found, least = method(q, w, pulls), limits(w).fits
     in_play: Array = q.may_use(found.w, found.correlations) & (q.design.squares > 0)
     if not (in_play & q.weak(least)).any() or _is_definite_on(q, in_play):
         return found
-    require(q.l2 is None and in_play.sum() < problem.count and _has_exact_ties(problem, in_play))
+    require(takes_ties and q.l2 is None and in_play.sum() < problem.count)
+    require(_has_exact_ties(problem, in_play))
     # Of the many minima, a slight tilt picks one on the first columns that are independent.
     tilted = q._replace(l1=q.l1 * (1 + _TILT * np.sqrt(np.arange(len(w)) / len(w))))
     first = method(tilted, found.w, found.pulls)
@@ -145,10 +150,10 @@ def _is_definite_on(q: Quadratic, mask: Array) -> bool:
 
 
 def _has_exact_ties(problem: Problem, mask: Array) -> bool:
-    """As a full set of dummies has. Only the rows tell them from near dependences."""
+    """As a full set of dummies has. Where there are rows, they tell those from near ones."""
     design, least = problem.products, limits(problem.x_scale).fits
     if isinstance(design, Products):
-        return problem.source is not None and has_gap(design.xx, mask, least, problem.operator)
+        return problem.source is None or has_gap(design.xx, mask, least, problem.operator)
     part = design.on(mask.nonzero()[0])
     rows = Triangle(part.Z, part.y, 0 * part.squares, 0)
     return has_gap(part.multiplied_out().xx, mask[mask], least, rows.operator)

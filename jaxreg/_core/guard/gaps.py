@@ -34,8 +34,9 @@ def exceeds(G: Array, mask: Array, least: float) -> Array:
 
 
 def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Operator]) -> Array:
-    """Is each eigenvalue above `least` or zero in both G and the rows, in every subset?
+    """Is each eigenvalue above `least` or zero in both G and the rows?
 
+    That then holds in subsets too, unless a column is slight in one dependence and not in another.
     G may have y as a last column. `rows` is called only if some eigenvalue is small.
     """
 
@@ -51,14 +52,12 @@ def has_gap(G: Array, mask: Array, least: float, rows: Callable[[], Operator]) -
         # nothing along eigenvalues above `least`. The rows show whether the rest is null.
         damping = threshold.max() ** 0.5 * least**0.75
         solve = damped_inverse(G * outer(used, used), damping)
-        start = np.random.default_rng(0).standard_normal((2, len(G))).astype(G.dtype)
-        u, other = damping * solve((start * used).T).T
+        start = np.random.default_rng(0).standard_normal(len(G)).astype(G.dtype)
+        u = damping * solve(start * used)
         u -= solve(apply(u)[1])
         zero = xp.linalg.norm(threshold * u)
         # Without a column that plays a tiny part in a dependence, the others are nearly dependent.
-        # Two vectors tell that from a whole dependence that chance has made small.
-        sizes = abs(xp.stack([u, solve(other)]))
-        is_slight = (abs(u) > zero) & (least**0.5 / 2 * sizes.max(1) > sizes.T).all(1)
+        is_slight = (abs(u) > zero) & (abs(u) < least**0.5 / 2 * abs(u).max())
         is_seen = xp.linalg.norm(dot(G, u) * used) <= rounding(G) / 2 * xp.linalg.norm(u)
         return (apply(u)[0] <= zero) & is_seen & ~is_slight.any()
 
