@@ -37,7 +37,8 @@ def warm(call, budget=BUDGET):
 
 def ratio(ours, theirs):
     """Their time over ours: the median of turns, as the machine's load changes within seconds."""
-    if theirs.again is None or ours.seconds + theirs.seconds > _ALL_TURNS:
+    is_slow = ours.seconds + theirs.seconds * (not theirs.sampled) > _ALL_TURNS
+    if theirs.again is None or is_slow:
         return theirs.seconds / ours.seconds
 
     def rested(run):
