@@ -17,7 +17,7 @@ class Tree(NamedTuple):
 class Platform(NamedTuple):
     entries: int  # of a batch's working arrays: a CPU wants them in its cache, and a GPU many
     batches_lapack: bool  # on a CPU, batched calls wait for the pool that they run on
-    batches_rare_routes: bool  # which a CPU runs as fast in turn, and compiles much sooner
+    batches_rare_routes: bool  # which a CPU runs nearly as fast in turn, and compiles sooner
     follows_kinks: bool  # of a tall LASSO path, one by one; or else FISTA takes all points at once
     threads: int  # among which the host shares a search, as a step keeps only one core busy
     keeps_barriers: bool  # when it fuses, as a GPU does, which waits for the host at a `cond`

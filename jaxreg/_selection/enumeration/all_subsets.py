@@ -20,7 +20,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxreg._core.backend.arrays import Array, computed_once
+from jaxreg._core.backend.arrays import Array, computed_once, take
 from jaxreg._core.backend.platforms import platform
 from jaxreg._core.sweep import inverse
 from jaxreg._selection.enumeration.partial_subsets import (
@@ -187,7 +187,7 @@ def _least_scores(S: Scored, takes: Array, path: Widths, fan: Widths, tail: Widt
 
         return _each_path(S.map(lambda S: eliminate(S, takes)), path, at_end, table), None
 
-    one = jax.tree.map(lambda a: a[0], Validation(*S)) if by_folds else S
+    one = take(Validation(*S), 0) if by_folds else S
     like = jax.eval_shape(close, one.map(lambda S: after(S, len(takes) + sum(path))))
     table = jax.tree.map(lambda a: jnp.zeros((2 ** len(path), *a.shape), a.dtype), like)
     if not by_folds:
@@ -225,14 +225,14 @@ def _rss_of_tails(matrix: Array, fan: Widths, tail: Widths) -> list[Array]:
         return [rss(matrix)]
     y = len(matrix) - 1
 
-    def take(S: _Entries, j: int, wanted: Array = None) -> _Entries:
+    def taking(S: _Entries, j: int, wanted: Array = None) -> _Entries:
         scale = inverse(S[j, j]) if wanted is None else inverse(S[j, j]) * wanted
         return {(a, b): value - S[j, a] * scale * S[j, b] for (a, b), value in S.items() if a > j}
 
     def decide(S: _Entries, j: int, left: Widths) -> list[Array]:
         if not left:
             return [S[y, y]]
-        taken = functools.reduce(take, range(j, j + left[0]), S)
+        taken = functools.reduce(taking, range(j, j + left[0]), S)
         return decide(S, j + left[0], left[1:]) + decide(taken, j + left[0], left[1:])
 
     if fan:
@@ -241,7 +241,7 @@ def _rss_of_tails(matrix: Array, fan: Widths, tail: Widths) -> list[Array]:
         )
     S = {(a, b): matrix[a, b] for a in range(y + 1) for b in range(a, y + 1)}
     for j, wanted in enumerate(_bits(_codes(len(fan)), fan)):
-        S = take(S, j, wanted[:, None])
+        S = taking(S, j, wanted[:, None])
     return decide(S, sum(fan), tail)
 
 
